@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.25)
+
+file(STRINGS include/ferry/base.h version_line REGEX "^#define FERRY_VERSION ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(ferry VERSION ${version} LANGUAGES C)
+
+option(FERRY_WERROR "Treat warnings as errors" OFF)
+option(FERRY_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(FERRY_BENCH "Build the benchmarks" OFF)
+set(FERRY_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+include(GNUInstallDirs)
+find_package(Threads REQUIRED)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
+                    $<$<BOOL:${FERRY_WERROR}>:-Werror>)
+if(FERRY_SANITIZE)
+  add_compile_options(-fsanitize=${FERRY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
+  add_link_options(-fsanitize=${FERRY_SANITIZE})
+endif()
+
+# The library finds the worker program and the shipped modules in a folder beside itself, in the
+# build tree as in an installed one.
+set(FERRY_LIB_DIR ${PROJECT_BINARY_DIR}/lib)
+set(FERRY_PRIVATE_DIR ${FERRY_LIB_DIR}/ferry)
+
+add_subdirectory(src)

@@ -1,0 +1,14 @@
+/* ferry hands buffers to another process and runs code on them there. This header gathers all that
+ * a program needs; a module includes <ferry/module.h> instead. */
+#ifndef FERRY_FERRY_H
+#define FERRY_FERRY_H
+
+#include <ferry/base.h>
+#include <ferry/buf.h>
+#include <ferry/chan.h>
+#include <ferry/info.h>
+#include <ferry/poller.h>
+#include <ferry/server.h>
+#include <ferry/worker.h>
+
+#endif

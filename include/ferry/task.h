@@ -1,0 +1,111 @@
+/* What a function sees of the call that it runs. Nothing here needs linking.
+ *
+ * A task and all that it points to are valid until the function returns, and are for the function's
+ * own thread. Functions on different queues run at the same time. */
+#ifndef FERRY_TASK_H
+#define FERRY_TASK_H
+
+#include <ferry/base.h>
+
+#define FERRY_MODULE_ABI 1
+#define FERRY_MAX_RETURNED 16 /* buffers from one call */
+
+typedef struct ferry_buf ferry_buf;
+typedef struct ferry_task ferry_task;
+typedef struct ferry_host ferry_host;
+
+/* What it returns reaches the caller as reply->status. By convention, negative is a failure. */
+typedef int ferry_function(ferry_task *task);
+
+typedef struct {
+    void *data;
+    size_t len;
+    unsigned access;
+    uint64_t reserved[3];
+} ferry_task_buf;
+
+struct ferry_task {
+    const ferry_task_buf *bufs;
+    size_t nbufs;
+    const void *args; /* aligned to 16 */
+    size_t args_len;
+    void *result; /* aligned to 16 */
+    size_t result_cap;
+    size_t result_len; /* 0 until the function sets it; over result_cap fails the call */
+    void *user;        /* from ferry_server_add */
+    const ferry_host *host;
+    uint64_t reserved[8];
+};
+
+/* A buffer that a function owns, beyond its call if it likes, until ferry_held_drop. */
+typedef struct {
+    void *data;
+    size_t len;
+    ferry_buf *buf; /* for programs that link ferry; the reference is this struct's */
+    const ferry_host *host;
+    uint64_t reserved[4];
+} ferry_held;
+
+/* The worker's side of the calls below. It only ever grows at the end. */
+struct ferry_host {
+    int (*keep)(ferry_task *task, size_t index, ferry_held *out);
+    int (*alloc)(ferry_task *task, size_t size, ferry_held *out);
+    int (*give)(ferry_task *task, const ferry_held *held);
+    void (*drop)(ferry_held *held);
+    int (*signal)(ferry_task *task, size_t index, int error);
+    bool (*cancelled)(const ferry_task *task);
+    uint32_t (*worker_index)(const ferry_task *task);
+    int64_t (*now)(void);
+};
+
+/* Keeps task->bufs[index] beyond the call. If the caller's buffer was copied, this is the copy. */
+static inline int ferry_task_keep(ferry_task *task, size_t index, ferry_held *out)
+{
+    return task->host->keep(task, index, out);
+}
+
+/* Allocates `size` zeroed bytes that can be returned without a copy. */
+static inline int ferry_task_alloc(ferry_task *task, size_t size, ferry_held *out)
+{
+    return task->host->alloc(task, size, out);
+}
+
+/* Adds the first held->len bytes to the reply's buffers; lower `len` first to return less. The
+ * function still owns `held`, and drops it now or later. */
+static inline int ferry_task_return(ferry_task *task, const ferry_held *held)
+{
+    return task->host->give(task, held);
+}
+
+/* Lets go of a buffer and zeroes `held`; a zeroed one is left alone. Any thread, at any time. */
+static inline void ferry_held_drop(ferry_held *held)
+{
+    if (held->host)
+        held->host->drop(held);
+}
+
+/* Completes request->signals[index] now; `error` is 0, or a negative errno to fail it. */
+static inline int ferry_task_signal(ferry_task *task, size_t index, int error)
+{
+    return task->host->signal(task, index, error);
+}
+
+/* Whether the caller has asked to cancel this call, or is gone. */
+static inline bool ferry_task_cancelled(const ferry_task *task)
+{
+    return task->host->cancelled(task);
+}
+
+/* The `index` from the caller's ferry_worker_opts. */
+static inline uint32_t ferry_task_worker_index(const ferry_task *task)
+{
+    return task->host->worker_index(task);
+}
+
+/* The worker's CLOCK_MONOTONIC in nanoseconds. */
+static inline int64_t ferry_task_clock(const ferry_task *task)
+{
+    return task->host->now();
+}
+
+#endif
