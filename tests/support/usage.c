@@ -1,0 +1,83 @@
+#include "support/test.h"
+
+#include <dirent.h>
+
+static size_t count_entries(const char *path)
+{
+    DIR *folder = opendir(path);
+    size_t count = 0;
+
+    if (!folder)
+        fail_because("cannot list %s: %s", path, strerrorname_np(errno));
+    for (struct dirent *entry; (entry = readdir(folder));)
+        count += entry->d_name[0] != '.';
+    closedir(folder);
+    return count;
+}
+
+size_t count_descriptors(void)
+{
+    return count_entries("/proc/self/fd") - 1; /* less the listing's own */
+}
+
+size_t count_threads(void)
+{
+    return count_entries("/proc/self/task");
+}
+
+size_t count_mappings(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    char line[512];
+    size_t count = 0;
+
+    assert_non_null(maps);
+    while (fgets(line, sizeof line, maps))
+        count += strstr(line, "/memfd:ferry-") != NULL;
+    assert_sys(fclose(maps));
+    return count;
+}
+
+/* smaps_rollup walks the page tables; the counters in statm and status are approximate. */
+size_t resident_bytes(void)
+{
+    FILE *rollup = fopen("/proc/self/smaps_rollup", "re");
+    char line[256];
+    size_t bytes = 0;
+
+    assert_non_null(rollup);
+    while (fgets(line, sizeof line, rollup))
+        if (strncmp(line, "Rss:", 4) == 0)
+            bytes = strtoul(line + 4, NULL, 10) * KIB;
+    assert_sys(fclose(rollup));
+    assert_true(bytes > 0);
+    return bytes;
+}
+
+holdings holdings_now(void)
+{
+    return (holdings){count_descriptors(), count_mappings(), count_threads()};
+}
+
+void assert_no_leaks_since(holdings before)
+{
+    holdings now = holdings_now();
+
+    if (now.descriptors > before.descriptors)
+        fail_because("leaked %zu descriptors", now.descriptors - before.descriptors);
+    if (now.mappings > before.mappings)
+        fail_because("leaked %zu mappings", now.mappings - before.mappings);
+    /* A thread stays listed for a moment after it has been joined. */
+    assert_eventually(count_threads() <= before.threads);
+}
+
+rlim_t set_limit(int resource, rlim_t value)
+{
+    struct rlimit limit;
+
+    assert_sys(getrlimit(resource, &limit));
+    rlim_t before = limit.rlim_cur;
+    limit.rlim_cur = value;
+    assert_sys(setrlimit(resource, &limit));
+    return before;
+}
