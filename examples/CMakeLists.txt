@@ -1,0 +1,8 @@
+foreach(name share_buffer send_message call_function)
+  add_executable(example_${name} ${name}.c)
+  target_link_libraries(example_${name} PRIVATE ferry::ferry)
+  set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name})
+endforeach()
+add_dependencies(example_call_function ferry-worker ferry_module_example)
+
+ferry_add_module(example_write_module write_module ${CMAKE_CURRENT_BINARY_DIR} write_module.c)
