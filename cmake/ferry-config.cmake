@@ -1,0 +1,4 @@
+# find_package(ferry) gives the targets ferry::ferry (shared) and ferry::static.
+include(CMakeFindDependencyMacro)
+find_dependency(Threads)
+include(${CMAKE_CURRENT_LIST_DIR}/ferry-targets.cmake)

@@ -1,0 +1,29 @@
+# The installed tree can be moved: each part finds the others by a relative path.
+include(CMakePackageConfigHelpers)
+
+set(private_dir ${CMAKE_INSTALL_LIBDIR}/ferry)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/ferry)
+
+set_target_properties(ferry_static PROPERTIES EXPORT_NAME static)
+install(TARGETS ferry ferry_static EXPORT ferry)
+install(DIRECTORY include/ferry TYPE INCLUDE)
+install(FILES LICENSE TYPE DOC)
+
+set_target_properties(ferry-worker PROPERTIES INSTALL_RPATH $ORIGIN/..)
+install(TARGETS ferry-worker ferry_module_example DESTINATION ${private_dir})
+
+if(FERRY_CLI)
+  file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(ferry_cli PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
+  install(TARGETS ferry_cli)
+endif()
+
+file(RELATIVE_PATH pc_to_include
+     ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/ferry.pc.in ferry.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/ferry.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+write_basic_package_version_file(ferry-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(EXPORT ferry NAMESPACE ferry:: FILE ferry-targets.cmake DESTINATION ${package_dir})
+install(FILES cmake/ferry-config.cmake ${PROJECT_BINARY_DIR}/ferry-config-version.cmake
+        DESTINATION ${package_dir})

@@ -1,0 +1,3 @@
+add_executable(ferry-demo demo.c units.c)
+target_link_libraries(ferry-demo PRIVATE ferry_cli_io ferry_tally)
+add_dependencies(ferry-demo ferry-worker ferry_module_example)
