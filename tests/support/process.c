@@ -18,6 +18,11 @@ typedef struct {
 
 static atomic_uint *milestone_reached;
 
+void idle_task(void *unused)
+{
+    (void)unused;
+}
+
 void run_guarded(task_fn *fn, void *arg)
 {
     alarm(WATCHDOG_SECONDS);
@@ -172,4 +177,9 @@ static void namespace_parent(void *work)
 pid_t child_start_in_namespaces(task_fn *fn, void *arg)
 {
     return child_start(namespace_parent, &(task){fn, arg});
+}
+
+void require_namespaces(void)
+{
+    child_join(child_start_in_namespaces(idle_task, NULL));
 }

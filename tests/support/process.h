@@ -7,6 +7,8 @@
 
 typedef void task_fn(void *arg);
 
+void idle_task(void *unused);
+
 /* Runs `fn` in a forked child, under the watchdog and the leak check. A child that is meant to
  * leave things open ends with _exit(0). ThreadSanitizer cannot follow a child that is forked
  * while other threads run, ferry's included, so threaded tests fork before they open anything. */
@@ -40,6 +42,8 @@ void become_user(uid_t uid, gid_t gid, gid_t extra_group);
 /* As child_start, in new PID, IPC, mount and network namespaces with their own /proc and /dev/shm.
  * Joining it skips the case where that is not permitted; killing it kills all that is inside. */
 pid_t child_start_in_namespaces(task_fn *fn, void *arg);
+/* Skips the case now where that is not permitted. */
+void require_namespaces(void);
 
 /* For the runner: starts the milestones again, and runs `fn` under the watchdog and leak check. */
 void milestones_reset(void);

@@ -130,11 +130,6 @@ static void run_case(void **state)
     }
 }
 
-static void do_nothing(void *unused)
-{
-    (void)unused;
-}
-
 int main(int argc, char **argv)
 {
     static struct CMUnitTest chosen[MAX_CASES];
@@ -150,7 +145,7 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
         assert_sys(sigaction(crash_signals[i], NULL, &crash_actions[i]));
     /* ThreadSanitizer starts a thread of its own beside the first, which would look like a leak. */
-    thread_join(thread_start(do_nothing, NULL));
+    thread_join(thread_start(idle_task, NULL));
 
     if (_cmocka_run_group_tests(program_invocation_short_name, chosen, count, NULL, NULL) != 0)
         return EXIT_FAILURE;

@@ -1,6 +1,7 @@
 #include "support/test.h"
 
 #include <dirent.h>
+#include <glob.h>
 
 static size_t count_entries(const char *path)
 {
@@ -52,6 +53,25 @@ size_t resident_bytes(void)
     assert_sys(fclose(rollup));
     assert_true(bytes > 0);
     return bytes;
+}
+
+bool others_are_asleep(void)
+{
+    glob_t threads;
+    size_t awake = 0;
+
+    assert_int_equal(glob("/proc/self/task/*/stat", 0, NULL, &threads), 0);
+    for (size_t i = 0; i < threads.gl_pathc; i++) {
+        FILE *stat = fopen(threads.gl_pathv[i], "re");
+        char line[128];
+
+        if (!stat)
+            continue; /* it has just ended */
+        awake += fgets(line, sizeof line, stat) && !strstr(line, ") S ");
+        assert_sys(fclose(stat));
+    }
+    globfree(&threads);
+    return awake == 1;
 }
 
 holdings holdings_now(void)

@@ -2,6 +2,7 @@
 #ifndef TESTS_SUPPORT_USAGE_H
 #define TESTS_SUPPORT_USAGE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/resource.h>
 
@@ -10,6 +11,8 @@ size_t count_threads(void);
 /* Mappings of ferry's memfds. */
 size_t count_mappings(void);
 size_t resident_bytes(void);
+/* Whether every thread but the caller is asleep. */
+bool others_are_asleep(void);
 
 typedef struct {
     size_t descriptors, mappings, threads;
