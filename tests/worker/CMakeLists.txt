@@ -1,0 +1,40 @@
+set(module_dir ${CMAKE_CURRENT_BINARY_DIR}/modules)
+
+add_executable(own_worker own_worker.c)
+target_link_libraries(own_worker PRIVATE ferry::ferry)
+
+add_library(worker_rig STATIC rig.c)
+target_link_libraries(worker_rig PUBLIC ferry_test_support)
+target_compile_definitions(worker_rig PUBLIC
+  MODULE_DIR="${module_dir}" OWN_WORKER="$<TARGET_FILE:own_worker>")
+add_dependencies(worker_rig ferry-worker own_worker)
+
+function(test_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;DEFINE")
+  list(TRANSFORM arg_SOURCES PREPEND modules/)
+  ferry_add_module(test_module_${name} ${name} ${module_dir} ${arg_SOURCES})
+  target_compile_definitions(test_module_${name} PRIVATE ${arg_DEFINE})
+  add_dependencies(worker_rig test_module_${name})
+endfunction()
+
+test_module(probe SOURCES probe_bufs.c probe_calls.c probe_process.c)
+test_module(first SOURCES hooks.c DEFINE NAME="first" NUMBER=1)
+test_module(second SOURCES hooks.c DEFINE NAME="second" NUMBER=2)
+test_module(bare SOURCES bare.c)
+test_module(unresolved SOURCES unresolved.c)
+test_module(no_module SOURCES foreign.c)
+test_module(wrong_abi SOURCES foreign.c DEFINE ABI=999)
+
+function(worker_test subject)
+  ferry_test(worker_${subject} SOURCES ${subject}.c LIBRARIES worker_rig LABELS ${ARGN})
+  # No exit status brings a spawned worker's sanitizer report back to the test.
+  set_tests_properties(worker_${subject} PROPERTIES
+    FAIL_REGULAR_EXPRESSION "SUMMARY: [A-Za-z]+Sanitizer|runtime error:")
+endfunction()
+
+foreach(subject allocations limits spawn)
+  worker_test(${subject})
+endforeach()
+foreach(subject buffers calls death dependencies events graphs held modules server threads)
+  worker_test(${subject} threads)
+endforeach()
