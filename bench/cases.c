@@ -1,0 +1,123 @@
+#include "cases.h"
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define GIB ((size_t)1 << 30)
+#define MS 1e6
+
+static const struct variant floors[] = {{.mode = "spin"}, {.mode = "pause"}, {0}};
+static const struct variant with_more[] = {{.mode = "more"}, {0}};
+
+/* Every variant of UCX names its transports, and all of them are shared memory. */
+static const struct variant ucx_small[] = {
+    {"am", {"UCX_TLS=posix"}},
+    {"am", {"UCX_TLS=sysv"}},
+    {"am", {"UCX_TLS=sysv", "UCX_MM_FIFO_SIZE=1024", "UCX_MM_FIFO_ELEM_SIZE=64"}},
+    {"tag", {"UCX_TLS=sysv", "UCX_MM_FIFO_SIZE=1024", "UCX_MM_FIFO_ELEM_SIZE=64"}},
+    {0},
+};
+
+/* UCX accepts segments of 64 KiB and more, but then cuts messages short. */
+static const struct variant ucx_large[] = {
+    {"tag", {"UCX_TLS=posix"}},
+    {"tag", {"UCX_TLS=sysv,cma", "UCX_RNDV_THRESH=1k"}},
+    {"tag", {"UCX_TLS=sysv", "UCX_RNDV_THRESH=1k", "UCX_RNDV_FRAG_SIZE=host:128k"}},
+    {"tag", {"UCX_TLS=sysv", "UCX_RNDV_THRESH=inf", "UCX_MM_SEG_SIZE=63k", "UCX_MM_FIFO_SIZE=16"}},
+    {"tag", {"UCX_TLS=sysv", "UCX_RNDV_THRESH=inf", "UCX_MM_SEG_SIZE=63k", "UCX_MM_FIFO_SIZE=64"}},
+    {"am", {"UCX_TLS=sysv"}},
+    {"am", {"UCX_TLS=sysv", "UCX_MM_SEG_SIZE=17k"}},
+    {"am", {"UCX_TLS=sysv", "UCX_MM_SEG_SIZE=63k", "UCX_MM_FIFO_SIZE=64"}},
+    {0},
+};
+
+/* clang-format off */
+
+#define COPY_CASE(label, bytes)                                                                    \
+    {"copy/" label, "Copying send, every cache line read", GIGABYTES_A_SECOND, bytes,              \
+     .contenders = {                                                                               \
+        {"ferry", "chan", .play = "one-way"},                                                      \
+        {"UCX", "ucx", "one-way", .target = {SPEEDUP, 1}, .variants = ucx_large},                  \
+    }}
+
+#define NO_BUFFER {"no buffer", "call", "round-trip", .target = {AT_MOST_PLUS, 50}}
+
+const struct bench_case cases[] = {
+    {"chan/round-trip", "Channel round trip, 8 B", NANOSECONDS, 8, .contenders = {
+        {"ferry", "chan", .play = "round-trip"},
+        {"floor", "floor", "round-trip", .target = {AT_MOST_PLUS, 60}, .variants = floors},
+        {"UCX", "ucx", "round-trip", .target = {SPEEDUP, 1}, .variants = ucx_small},
+    }},
+    {"chan/rate", "8 B messages, one at a time", MILLIONS_A_SECOND, 8, .contenders = {
+        {"ferry", "chan", .play = "one-way"},
+        {"UCX", "ucx", "one-way", .target = {SPEEDUP, 2}, .variants = ucx_small},
+    }},
+    {"chan/more", "8 B messages, with FERRY_MORE", MILLIONS_A_SECOND, 8, .contenders = {
+        {"ferry", "chan", "one-way", .variants = with_more},
+        {"UCX", "ucx", "one-way", .target = {SPEEDUP, 4}, .variants = ucx_small},
+    }},
+
+    {"call/round-trip", "Call round trip, 8 B each way", NANOSECONDS, 8, .contenders = {
+        {"ferry", "call", .play = "round-trip"},
+        {"floor", "floor", "round-trip", .target = {AT_MOST_PLUS, 200}, .variants = floors},
+        {"Mercury", .target = {SPEEDUP, 2}},
+        {"pipe", "pipe", "round-trip", .target = {SPEEDUP, 100}},
+    }},
+    {"call/buffer/4KiB", "Call with a buffer", NANOSECONDS, 4 * KIB, .contenders = {
+        {"ferry", "call", .play = "buffer"},
+        NO_BUFFER,
+    }},
+    {"call/buffer/1GiB", "Call with a buffer", NANOSECONDS, GIB, .contenders = {
+        {"ferry", "call", .play = "buffer"},
+        NO_BUFFER,
+        /* "The same", to within what two runs of one contender differ by. */
+        {"4 KiB buffer", "call", "buffer", .target = {AT_MOST_PLUS, 10}, .size = 4 * KIB},
+    }},
+    {"call/buffer/pooled", "Take 4 KiB from a pool, call, unreference", NANOSECONDS, 4 * KIB,
+     .contenders = {
+        {"ferry", "call", .play = "pooled"},
+        NO_BUFFER,
+    }},
+    {"call/rate", "Calls, 64 in flight, against bare messages", MILLIONS_A_SECOND, 8,
+     .contenders = {
+        {"ferry", "call", .play = "in-flight"},
+        {"UCX", "ucx", "one-way", .target = {SPEEDUP, 0.5}, .variants = ucx_small},
+        {"Mercury", .target = {SPEEDUP, 5}},
+    }},
+
+    COPY_CASE("4KiB", 4 * KIB),
+    COPY_CASE("16KiB", 16 * KIB),
+    COPY_CASE("64KiB", 64 * KIB),
+    COPY_CASE("70000B", 70000),
+    COPY_CASE("256KiB", 256 * KIB),
+    COPY_CASE("1MiB", MIB),
+    COPY_CASE("5MB", 5000000),
+    COPY_CASE("16MiB", 16 * MIB),
+
+    {"one-core/chan", "Channel round trip, both ends on one core", NANOSECONDS, 8,
+     .one_core = true, .contenders = {
+        {"ferry", "chan", .play = "round-trip"},
+        {"pipe", "pipe", "round-trip", .target = {SPEEDUP, 0.5}},
+    }},
+    {"one-core/call", "Call round trip, both ends on one core", NANOSECONDS, 8,
+     .one_core = true, .contenders = {
+        {"ferry", "call", .play = "round-trip"},
+        {"pipe", "pipe", "round-trip", .target = {SPEEDUP, 0.5}},
+    }},
+
+    {"idle/wake-ups", "Context switches of 32 channels and a worker in an idle second", COUNT,
+     .one_round = true, .contenders = {
+        {"ferry", "idle", "wake-ups", .target = {AT_MOST, 0}},
+    }},
+    {"idle/memory", "Resident memory of a used channel, both ends together", KIBIBYTES,
+     .one_round = true, .contenders = {
+        {"ferry", "idle", "memory", .target = {AT_MOST, MIB}},
+    }},
+
+    {"worker/spawn", "Spawn, load and first call", MILLISECONDS, .contenders = {
+        {"ferry", "lifetime", "spawn", .target = {AT_MOST, 5 * MS}},
+    }},
+    {"worker/kill", "From SIGKILL until 100 pending calls have ended", MILLISECONDS, .contenders = {
+        {"ferry", "lifetime", "kill", .target = {AT_MOST, 100 * MS}},
+    }},
+    {0},
+};

@@ -1,0 +1,35 @@
+add_library(bench-player OBJECT player.c)
+add_library(bench-exchange OBJECT exchange.c)
+
+ferry_add_module(bench-functions functions ${CMAKE_CURRENT_BINARY_DIR} functions.c)
+
+# add_player(NAME LIBRARY...) builds NAME.c as the program that cases.c calls NAME.
+function(add_player name)
+  add_executable(bench-${name} ${name}.c)
+  target_link_libraries(bench-${name} PRIVATE bench-player bench-stats m ${ARGN})
+  set_target_properties(bench-${name} PROPERTIES OUTPUT_NAME ${name}
+                        RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_dependencies(ferry-bench bench-${name})
+endfunction()
+
+add_library(bench-ferry OBJECT with_ferry.c)
+target_link_libraries(bench-ferry PUBLIC ferry::ferry)
+target_compile_definitions(bench-ferry PRIVATE MODULE_PATH="$<TARGET_FILE:bench-functions>")
+add_dependencies(bench-ferry bench-functions)
+
+add_player(floor bench-exchange)
+add_player(pipe bench-exchange)
+add_player(chan bench-exchange bench-ferry)
+add_player(call bench-ferry)
+add_player(lifetime bench-ferry)
+add_player(idle bench-ferry)
+
+# What peers.sh fetched comes before the system's; uncached, so that a later fetch takes effect.
+set(fetched ${PROJECT_BINARY_DIR}/peers/ucx)
+find_path(ucx_include ucp/api/ucp.h HINTS ${fetched}/include NO_CACHE)
+find_library(ucp ucp HINTS ${fetched}/lib NO_CACHE)
+find_library(ucs ucs HINTS ${fetched}/lib NO_CACHE)
+if(ucx_include AND ucp AND ucs)
+  add_player(ucx bench-exchange ${ucp} ${ucs})
+  target_include_directories(bench-ucx SYSTEM PRIVATE ${ucx_include})
+endif()
