@@ -16,19 +16,12 @@ enum {
     MAX_ADDRESS = 4096,
 };
 
-/* A send that does not complete at once keeps its source, and the next uses the other. */
-static struct source {
-    void *data;
-    ucs_status_ptr_t request;
-} sources[2];
-
 static const ucp_request_param_t plain;
 static ucp_context_h context;
 static ucp_worker_h worker;
 static ucp_ep_h endpoint;
 static bool active_messages;
-static int next_source;
-static void *sink;
+static void *source, *sink;
 static uint64_t delivered;
 static size_t delivered_len;
 
@@ -38,7 +31,7 @@ static void must(ucs_status_t status)
         errx(1, "%s", ucs_status_string(status));
 }
 
-static void finish(ucs_status_ptr_t request)
+static inline void finish(ucs_status_ptr_t request)
 {
     ucs_status_t status = UCS_PTR_STATUS(request);
 
@@ -109,38 +102,24 @@ void link_open(void)
     fork_far_end();
     open_worker();
     connect_ends();
-    sources[0].data = payload_new(player.size);
-    sources[1].data = payload_new(player.size);
+    source = payload_new(player.size);
     sink = payload_new(player.size);
 }
 
-static void finish_send(struct source *source)
-{
-    if (source->request)
-        finish(source->request);
-    source->request = NULL;
-}
-
+/* As with ferry, the source is the caller's again on return. */
 void link_send(uint64_t seq, size_t len, bool more)
 {
     static const ucp_request_param_t eager = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
         .flags = UCP_AM_SEND_FLAG_EAGER,
     };
-    struct source *source = &sources[next_source];
 
-    finish_send(source);
-    payload_stamp(source->data, len, seq);
+    (void)more;
+    payload_stamp(source, len, seq);
     if (active_messages)
-        source->request = ucp_am_send_nbx(endpoint, AM_ID, NULL, 0, source->data, len, &eager);
+        finish(ucp_am_send_nbx(endpoint, AM_ID, NULL, 0, source, len, &eager));
     else
-        source->request = ucp_tag_send_nbx(endpoint, source->data, len, TAG, &plain);
-    if (source->request)
-        next_source = !next_source;
-    if (!more) {
-        finish_send(&sources[0]);
-        finish_send(&sources[1]);
-    }
+        finish(ucp_tag_send_nbx(endpoint, source, len, TAG, &plain));
 }
 
 void link_recv(uint64_t seq, size_t len)
