@@ -27,7 +27,8 @@ FERRY_API int ferry_buf_new(ferry_buf **out, size_t size, const ferry_buf_opts *
 
 /* Maps `size` bytes at `offset` of a memfd, a regular file or a dma-buf; a size of 0 means the
  * rest. `fd` stays the caller's. A memfd is sealed against shrinking if it allows seals; what can
- * still shrink is copied for peers that did not set `accept_files`. */
+ * still shrink is copied for peers that did not set `accept_files`. -ENOTSUP: `read_only` was asked
+ * of a writable descriptor that takes no seals. */
 FERRY_API int ferry_buf_from_fd(ferry_buf **out, int fd, uint64_t offset, size_t size,
                                 const ferry_buf_opts *opts);
 
@@ -85,7 +86,8 @@ FERRY_API void ferry_buf_describe(const ferry_buf *buf, ferry_buf_info *info);
 /* Pools recycle buffers of any size, many to a descriptor. A buffer returns to its pool when its
  * last reference goes, here and at every peer. A peer that gets one buffer can reach its
  * neighbours, so a pool serves the first connection or worker that it is used with, and others get
- * copies. Any thread may use a pool. */
+ * copies; once that one has closed, the next takes its place, with fresh memory. Sizes are rounded
+ * up, to 64 bytes or by at most a quarter. Any thread may use a pool. */
 typedef struct {
     const char *device; /* NULL or "host" */
     size_t limit;       /* the most memory that it holds, in bytes; default: no limit */

@@ -56,7 +56,8 @@ typedef struct {
  * ferry_accept, and may send at once. The caller owns the listener. */
 FERRY_API int ferry_listen(ferry_listener **out, const char *address, const ferry_chan_opts *opts);
 
-/* Takes the next client; the caller owns the channel, which may outlive the listener. Any thread. */
+/* Takes the next client; the caller owns the channel, which may outlive the listener. Any thread.
+ */
 FERRY_API int ferry_accept(ferry_listener *listener, ferry_chan **out, int64_t timeout_ns);
 
 /* A descriptor that is readable while a client waits. It is the listener's: only poll it. */
@@ -113,8 +114,8 @@ FERRY_API void ferry_chan_release(ferry_chan *chan, ferry_msg *msg);
 FERRY_API int ferry_chan_fd(ferry_chan *chan, int *fd);
 
 /* Call before each sleep on the descriptor. 0: it becomes readable when one of `events` happens.
- * -EAGAIN: one has happened already, so do not sleep. Wake-ups can be spurious. One thread arms a
- * channel, and it counts as using the sides that `events` names. */
+ * -EAGAIN: one has happened already, so do not sleep. Wake-ups can be spurious. Arming uses the
+ * receiving side, and with FERRY_WRITABLE the sending side too. */
 FERRY_API int ferry_chan_arm(ferry_chan *chan, unsigned events);
 
 /* Makes the waits in progress, or else the next that would wait, return -EINTR. Any thread, and

@@ -1,7 +1,6 @@
 /* One wait on many channels, at a cost that does not grow with the silent ones.
  *
- * A poller is for one thread at a time, which counts as using the sides of each channel that it
- * waits for. */
+ * A poller is for one thread at a time, which uses each channel's sides as ferry_chan_arm does. */
 #ifndef FERRY_POLLER_H
 #define FERRY_POLLER_H
 

@@ -1,0 +1,40 @@
+add_library(ferry_objects OBJECT
+  base/bell.c base/clock.c base/error.c base/fence.c base/lock.c base/log.c base/memory.c
+  base/monitor.c base/process.c
+  buf/buf.c buf/pool.c buf/region.c
+  transport/address.c transport/shm_connect.c transport/shm_link.c transport/shm_listen.c
+  transport/shm_wire.c transport/socket_file.c transport/transport.c
+  chan/attach.c chan/chan.c chan/export.c chan/import.c chan/loan.c chan/meet.c chan/parcel.c
+  chan/poller.c chan/recall.c chan/recv.c chan/send.c
+  worker/attendant.c worker/catalog.c worker/child.c worker/control.c worker/event.c worker/paths.c
+  worker/queue.c worker/reap.c worker/runner.c worker/server.c worker/submit.c worker/task.c
+  worker/wait.c worker/worker.c
+  info/info.c)
+set_target_properties(ferry_objects PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+target_include_directories(ferry_objects PRIVATE . ${PROJECT_SOURCE_DIR}/include)
+target_compile_options(ferry_objects PRIVATE -fno-plt -fno-semantic-interposition)
+set_source_files_properties(worker/paths.c PROPERTIES
+  COMPILE_DEFINITIONS FERRY_INSTALLED_DIR="${CMAKE_INSTALL_FULL_LIBDIR}/ferry")
+
+add_library(ferry SHARED $<TARGET_OBJECTS:ferry_objects>)
+add_library(ferry_static STATIC $<TARGET_OBJECTS:ferry_objects>)
+add_library(ferry::ferry ALIAS ferry)
+add_library(ferry::static ALIAS ferry_static)
+foreach(library ferry ferry_static)
+  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${library} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME ferry
+    LIBRARY_OUTPUT_DIRECTORY ${FERRY_LIB_DIR} ARCHIVE_OUTPUT_DIRECTORY ${FERRY_LIB_DIR})
+endforeach()
+
+# nodelete: the control thread may outlive a plug-in that loaded the library.
+target_link_options(ferry PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/ferry.map,-Bsymbolic-functions,-z,nodelete)
+set_target_properties(ferry PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/ferry.map)
+set_target_properties(ferry_static PROPERTIES EXPORT_NAME static)
+
+add_executable(ferry-worker worker/program.c)
+target_link_libraries(ferry-worker PRIVATE ferry)
+set_target_properties(ferry-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${FERRY_PRIVATE_DIR})

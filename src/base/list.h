@@ -1,0 +1,58 @@
+/* Intrusive circular lists. A head and an unlinked node both point to themselves. */
+#ifndef FERRY_BASE_LIST_H
+#define FERRY_BASE_LIST_H
+
+#include "base/util.h"
+
+struct list {
+    struct list *prev, *next;
+};
+
+#define LIST_HEAD_OF(head)                                                                         \
+    {                                                                                              \
+        &(head), &(head)                                                                           \
+    }
+
+/* The body may remove `item`, but no other. */
+#define list_each(item, head, type, member)                                                        \
+    for (type * (item), *after_ = container_of((head)->next, type, member);                        \
+         (item) = after_, &(item)->member != (head) &&                                             \
+                              (after_ = container_of((item)->member.next, type, member));)
+
+static inline void list_init(struct list *node)
+{
+    node->prev = node->next = node;
+}
+
+static inline bool list_empty(const struct list *head)
+{
+    return head->next == head;
+}
+
+static inline void list_append(struct list *head, struct list *node)
+{
+    node->prev = head->prev;
+    node->next = head;
+    head->prev->next = node;
+    head->prev = node;
+}
+
+/* Does nothing to a node that is in no list. */
+static inline void list_remove(struct list *node)
+{
+    node->prev->next = node->next;
+    node->next->prev = node->prev;
+    list_init(node);
+}
+
+/* Unlinks and returns the first node of a list that is not empty. */
+static inline struct list *list_pop(struct list *head)
+{
+    struct list *node = head->next;
+    head->next = node->next;
+    node->next->prev = head;
+    list_init(node);
+    return node;
+}
+
+#endif

@@ -1,0 +1,18 @@
+/* Nameless shared memory. */
+#ifndef FERRY_BASE_MEMORY_H
+#define FERRY_BASE_MEMORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Makes a memfd with its pages reserved, sealed against resizing. The caller owns the descriptor.
+ */
+int ferry__memfd_new(int *out, const char *name, size_t size);
+
+/* Whether nobody can truncate this descriptor under a mapping. */
+bool ferry__memfd_is_fixed(int fd);
+
+/* Maps the start of a descriptor, shared. `populate` takes the page faults now, in one go. */
+int ferry__map(void **out, int fd, size_t size, bool writable, bool populate);
+
+#endif

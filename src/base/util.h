@@ -1,0 +1,88 @@
+/* Small tools that have no other home. */
+#ifndef FERRY_BASE_UTIL_H
+#define FERRY_BASE_UTIL_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define likely(x) __builtin_expect(!!(x), 1)
+#define unlikely(x) __builtin_expect(!!(x), 0)
+#define NOINLINE __attribute__((noinline))
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define container_of(pointer, type, member)                                                        \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+#define KiB ((size_t)1 << 10)
+#define MiB ((size_t)1 << 20)
+#define CACHE_LINE ((size_t)64)
+/* Data that different cores write stays this far apart: prefetchers fetch lines in pairs. */
+#define APART 128
+
+/* Atomics by their ordering. Each acquire and release names its partner where it is used. */
+#define load_relaxed(p) atomic_load_explicit(p, memory_order_relaxed)
+#define load_acquire(p) atomic_load_explicit(p, memory_order_acquire)
+#define store_relaxed(p, v) atomic_store_explicit(p, v, memory_order_relaxed)
+#define store_release(p, v) atomic_store_explicit(p, v, memory_order_release)
+/* For a counter that has one writer and may be read by other threads. */
+#define count_up(p, n) store_relaxed(p, load_relaxed(p) + (n))
+
+static inline uint64_t min_u64(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t max_u64(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* `unit` is a power of two. */
+static inline uint64_t align_up(uint64_t n, uint64_t unit)
+{
+    return (n + unit - 1) & ~(unit - 1);
+}
+
+static inline bool range_fits(uint64_t offset, uint64_t len, uint64_t size)
+{
+    return offset <= size && len <= size - offset;
+}
+
+/* memcpy that makes no call for a word or two, and accepts NULL with a length of 0. */
+static ALWAYS_INLINE void copy_bytes(void *dst, const void *src, size_t len)
+{
+    if (likely(len >= 8 && len <= 16)) {
+        memcpy(dst, src, 8);
+        if (len > 8)
+            memcpy((char *)dst + len - 8, (const char *)src + len - 8, 8);
+    } else if (len) {
+        memcpy(dst, src, len);
+    }
+}
+
+static inline void cpu_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#else
+    __asm__ volatile("isb");
+#endif
+}
+
+static inline void count_ref(_Atomic uint32_t *refs)
+{
+    atomic_fetch_add_explicit(refs, 1, memory_order_relaxed);
+}
+
+/* Drops a reference and tells whether it was the last. A sole owner skips the locked instruction.
+ * Both acquires pair with the release of every earlier drop. */
+static inline bool count_unref(_Atomic uint32_t *refs)
+{
+    return load_acquire(refs) == 1 || atomic_fetch_sub_explicit(refs, 1, memory_order_acq_rel) == 1;
+}
+
+#endif

@@ -1,0 +1,393 @@
+/* A pool cuts regions into slabs of equal slots. Each size class keeps a stack of free slots, so
+ * the one reused is the one most likely in cache, and a class doubles when it grows, so that
+ * descriptors stay few. */
+#include "buf/pool.h"
+
+#include "base/lock.h"
+#include "base/process.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+#define STEPS_PER_DOUBLING 4
+#define LARGEST_SLOT ((size_t)1 << 46)
+#define CLASSES (STEPS_PER_DOUBLING * 40)
+
+#define SMALLEST_SLAB (16 * KiB)
+#define LARGEST_SLAB (64 * MiB) /* unless one slot is larger */
+#define MOST_SLOTS 16384
+
+struct slot {
+    ferry_buf buf;
+    struct slab *slab;
+    struct slot *next_free;
+};
+
+struct slab {
+    ferry_pool *pool;
+    struct size_class *size_class;
+    struct region *region;
+    struct list node;
+    _Atomic uint64_t peer; /* who has its descriptor, in a pool for one peer */
+    size_t count, in_use;
+    bool used_lately;
+    bool retired; /* it hands out nothing more, and goes when its last buffer does */
+    struct slot slots[];
+};
+
+struct size_class {
+    struct slot *free;
+    size_t slots;
+};
+
+struct ferry_pool {
+    struct lock lock;
+    uint32_t generation;
+    ferry_pool_opts opts;
+    _Atomic uint64_t peer;
+    struct list slabs; /* those not retired */
+    size_t bytes;      /* in them */
+    size_t in_use;
+    bool closed;
+    struct size_class classes[CLASSES];
+};
+
+static struct list lenders = LIST_HEAD_OF(lenders); /* under LOCK_LENDERS */
+
+void ferry__lender_add(struct lender *lender)
+{
+    ferry__lock_global(LOCK_LENDERS);
+    list_append(&lenders, &lender->node);
+    ferry__unlock_global(LOCK_LENDERS);
+}
+
+void ferry__lender_remove(struct lender *lender)
+{
+    ferry__lock_global(LOCK_LENDERS);
+    list_remove(&lender->node);
+    ferry__unlock_global(LOCK_LENDERS);
+}
+
+static void collect_loans(ferry_pool *pool)
+{
+    ferry__lock_global(LOCK_LENDERS);
+    list_each (lender, &lenders, struct lender, node)
+        if (pool->opts.any_peer || lender->peer == load_relaxed(&pool->peer))
+            lender->collect(lender);
+    ferry__unlock_global(LOCK_LENDERS);
+}
+
+static bool is_connected(uint64_t peer)
+{
+    bool found = false;
+    ferry__lock_global(LOCK_LENDERS);
+    list_each (lender, &lenders, struct lender, node)
+        found |= lender->peer == peer;
+    ferry__unlock_global(LOCK_LENDERS);
+    return found;
+}
+
+/* Slots come in steps of a cache line up to 512 bytes, and in four steps a doubling from there. */
+static unsigned step_bits(size_t size)
+{
+    return size <= 256 ? 6 : 61 - __builtin_clzll(size - 1);
+}
+
+static struct size_class *class_of(ferry_pool *pool, size_t size)
+{
+    unsigned bits = step_bits(size);
+    size_t steps = size ? (size - 1) >> bits : 0;
+    return &pool->classes[(size_t)(bits - 6) * STEPS_PER_DOUBLING + steps];
+}
+
+static size_t slot_size(size_t size)
+{
+    return align_up(max_u64(size, 1), (size_t)1 << step_bits(size));
+}
+
+static void free_slabs(struct list *doomed)
+{
+    while (!list_empty(doomed)) {
+        struct slab *slab = container_of(list_pop(doomed), struct slab, node);
+        ferry__region_unpin(slab->region);
+        free(slab);
+    }
+}
+
+/* Takes a slab out of service, and moves it to `doomed` if nothing in it is in use. */
+static void retire(struct slab *slab, struct list *doomed)
+{
+    for (struct slot **at = &slab->size_class->free; *at;) {
+        if ((*at)->slab == slab)
+            *at = (*at)->next_free;
+        else
+            at = &(*at)->next_free;
+    }
+    slab->retired = true;
+    slab->size_class->slots -= slab->count;
+    slab->pool->bytes -= slab->region->size;
+    list_remove(&slab->node);
+    if (!slab->in_use)
+        list_append(doomed, &slab->node);
+}
+
+static NOINLINE void put_back_for_good(struct slot *slot)
+{
+    struct slab *slab = slot->slab;
+    ferry_pool *pool = slab->pool;
+    struct list doomed = LIST_HEAD_OF(doomed);
+    if (!slab->retired)
+        retire(slab, &doomed);
+    else if (!slab->in_use)
+        list_append(&doomed, &slab->node);
+    bool last = pool->closed && !pool->in_use;
+    lock_drop(&pool->lock);
+    free_slabs(&doomed);
+    if (last)
+        free(pool);
+}
+
+static void put_back(ferry_buf *buf)
+{
+    struct slot *slot = container_of(buf, struct slot, buf);
+    struct slab *slab = slot->slab;
+    ferry_pool *pool = slab->pool;
+    if (inherited(pool->generation))
+        return;
+    lock_take(&pool->lock);
+    slab->in_use--;
+    pool->in_use--;
+    if (unlikely(slab->retired || load_relaxed(&buf->spoiled))) {
+        put_back_for_good(slot);
+        return;
+    }
+    slab->used_lately = true;
+    slot->next_free = slab->size_class->free;
+    slab->size_class->free = slot;
+    lock_drop(&pool->lock);
+}
+
+/* With the lock held. */
+static ferry_buf *take(ferry_pool *pool, size_t size)
+{
+    struct size_class *size_class = class_of(pool, size);
+    struct slot *slot = size_class->free;
+    if (!slot)
+        return NULL;
+    size_class->free = slot->next_free;
+    slot->slab->in_use++;
+    pool->in_use++;
+    store_relaxed(&slot->buf.refs, 1);
+    slot->buf.size = size;
+    return &slot->buf;
+}
+
+ferry_buf *ferry__pool_reuse(ferry_pool *pool, size_t size)
+{
+    if (size > LARGEST_SLOT)
+        return NULL;
+    lock_take(&pool->lock);
+    ferry_buf *buf = take(pool, size);
+    lock_drop(&pool->lock);
+    return buf;
+}
+
+static void retire_idle(ferry_pool *pool, bool spare_recent, struct list *doomed)
+{
+    list_each (slab, &pool->slabs, struct slab, node) {
+        if (!slab->in_use && !(spare_recent && slab->used_lately)) {
+            /* Frees the pages now, although a peer may be slow to unmap them. */
+            fallocate(slab->region->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                      (off_t)slab->region->size);
+            retire(slab, doomed);
+        } else {
+            slab->used_lately = false;
+        }
+    }
+}
+
+static int add_slab(ferry_pool *pool, size_t size, size_t count)
+{
+    struct slab *slab = calloc(1, sizeof *slab + count * sizeof slab->slots[0]);
+    if (!slab)
+        return fail_memory();
+    int err = ferry__region_new(&slab->region, "ferry-pool", count * size);
+    if (!err && pool->opts.read_only && (err = ferry__region_seal(slab->region)))
+        ferry__region_unpin(slab->region);
+    if (err) {
+        free(slab);
+        return err;
+    }
+    slab->pool = pool;
+    slab->size_class = class_of(pool, size);
+    slab->count = count;
+    for (size_t i = count; i--;) {
+        struct slot *slot = &slab->slots[i];
+        buf_init(&slot->buf, slab->region, slab->region->base + i * size, size,
+                 BUF_RECYCLED | (pool->opts.any_peer ? 0 : BUF_ONE_PEER), put_back);
+        slot->slab = slab;
+        slot->next_free = slab->size_class->free;
+        slab->size_class->free = slot;
+    }
+    slab->size_class->slots += count;
+    pool->bytes += count * size;
+    list_append(&pool->slabs, &slab->node);
+    return 0;
+}
+
+static size_t room_under_limit(const ferry_pool *pool)
+{
+    return pool->opts.limit - pool->bytes;
+}
+
+int ferry__pool_grow(ferry_pool *pool, size_t size, ferry_buf **out)
+{
+    if (size > LARGEST_SLOT)
+        return fail(-ENOMEM, "cannot allocate %zu bytes: no machine has that much memory", size);
+    size_t each = slot_size(size);
+    struct list doomed = LIST_HEAD_OF(doomed);
+    int err = 0;
+    lock_take(&pool->lock);
+    ferry_buf *buf = take(pool, size);
+    if (!buf) {
+        if (room_under_limit(pool) < each)
+            retire_idle(pool, false, &doomed);
+        size_t count = max_u64(class_of(pool, size)->slots, SMALLEST_SLAB / each);
+        count = max_u64(1, min_u64(count, min_u64(MOST_SLOTS, LARGEST_SLAB / each)));
+        count = min_u64(count, room_under_limit(pool) / each);
+        err = count ? add_slab(pool, each, count)
+                    : fail(-ENOBUFS,
+                           "the pool has no room for %zu more bytes under its limit of %zu; "
+                           "%zu buffers are in use",
+                           each, pool->opts.limit, pool->in_use);
+        buf = err ? NULL : take(pool, size);
+    }
+    lock_drop(&pool->lock);
+    free_slabs(&doomed);
+    if (!err)
+        *out = buf;
+    return err;
+}
+
+int ferry_pool_get(ferry_pool *pool, size_t size, ferry_buf **out)
+{
+    if (inherited(pool->generation))
+        return fail_inherited();
+    ferry_buf *buf = ferry__pool_reuse(pool, size);
+    if (buf) {
+        *out = buf;
+        return 0;
+    }
+    collect_loans(pool);
+    return ferry__pool_grow(pool, size, out);
+}
+
+static NOINLINE bool bind_slab(struct slab *slab, uint64_t peer)
+{
+    ferry_pool *pool = slab->pool;
+    if (inherited(pool->generation))
+        return false;
+    uint64_t served = load_relaxed(&pool->peer);
+    bool vacant = served != peer && !is_connected(served);
+
+    struct list doomed = LIST_HEAD_OF(doomed);
+    lock_take(&pool->lock);
+    if (vacant && pool->peer == served) {
+        /* The last peer has gone, but may have kept its mappings. */
+        list_each (other, &pool->slabs, struct slab, node)
+            if (other->peer && other->peer != peer)
+                retire(other, &doomed);
+        pool->peer = peer;
+    }
+    if (pool->peer == peer && !slab->peer)
+        slab->peer = peer;
+    lock_drop(&pool->lock);
+    free_slabs(&doomed);
+    return slab->peer == peer;
+}
+
+bool ferry__pool_serves(ferry_buf *root, uint64_t peer)
+{
+    if (root->dispose != put_back)
+        return false;
+    struct slab *slab = container_of(root, struct slot, buf)->slab;
+    return load_relaxed(&slab->peer) == peer || bind_slab(slab, peer);
+}
+
+int ferry_pool_open(ferry_pool **out, const ferry_pool_opts *opts)
+{
+    int err = opts ? ferry__buf_check_device(opts->device) : 0;
+    if (err)
+        return err;
+    ferry_pool *pool = calloc(1, sizeof *pool);
+    if (!pool)
+        return fail_memory();
+    pool->lock = (struct lock)LOCK_INIT;
+    pool->generation = ferry__generation;
+    if (opts)
+        pool->opts = *opts;
+    if (!pool->opts.limit)
+        pool->opts.limit = SIZE_MAX;
+    list_init(&pool->slabs);
+    *out = pool;
+    return 0;
+}
+
+static size_t shrink(ferry_pool *pool, bool spare_recent)
+{
+    struct list doomed = LIST_HEAD_OF(doomed);
+    lock_take(&pool->lock);
+    retire_idle(pool, spare_recent, &doomed);
+    size_t bytes = pool->bytes;
+    lock_drop(&pool->lock);
+    free_slabs(&doomed);
+    return bytes;
+}
+
+size_t ferry__pool_age(ferry_pool *pool)
+{
+    return shrink(pool, true);
+}
+
+void ferry_pool_trim(ferry_pool *pool)
+{
+    if (inherited(pool->generation))
+        return;
+    collect_loans(pool);
+    shrink(pool, false);
+}
+
+void ferry_pool_describe(ferry_pool *pool, ferry_pool_info *info)
+{
+    *info = (ferry_pool_info){0};
+    if (inherited(pool->generation))
+        return;
+    collect_loans(pool);
+    lock_take(&pool->lock);
+    info->bytes = pool->bytes;
+    info->in_use = pool->in_use;
+    lock_drop(&pool->lock);
+}
+
+void ferry_pool_close(ferry_pool *pool)
+{
+    if (!pool)
+        return;
+    if (inherited(pool->generation)) {
+        ferry__abandon(pool);
+        return;
+    }
+    collect_loans(pool);
+    struct list doomed = LIST_HEAD_OF(doomed);
+    lock_take(&pool->lock);
+    for (size_t i = 0; i < CLASSES; i++)
+        pool->classes[i].free = NULL;
+    list_each (slab, &pool->slabs, struct slab, node)
+        retire(slab, &doomed);
+    pool->closed = true;
+    bool last = !pool->in_use;
+    lock_drop(&pool->lock);
+    free_slabs(&doomed);
+    if (last)
+        free(pool);
+}

@@ -1,0 +1,28 @@
+#ifndef FERRY_BUF_POOL_H
+#define FERRY_BUF_POOL_H
+
+#include "buf/buf.h"
+
+/* A channel that lends recycled buffers. Its peer gives them back through shared memory, where they
+ * lie until someone collects them; a pool that has run out asks every lender to. */
+struct lender {
+    struct list node;
+    uint64_t peer;
+    void (*collect)(struct lender *lender); /* any thread */
+};
+
+void ferry__lender_add(struct lender *lender);
+void ferry__lender_remove(struct lender *lender);
+
+/* Whether `root` is from a pool that serves this peer; the first to ask becomes that peer. */
+bool ferry__pool_serves(ferry_buf *root, uint64_t peer);
+
+/* ferry_pool_get in two steps, for an owner that knows its lenders and collects in between. */
+ferry_buf *ferry__pool_reuse(ferry_pool *pool, size_t size);
+int ferry__pool_grow(ferry_pool *pool, size_t size, ferry_buf **out);
+
+/* Frees the memory that nothing has used since the last call, and returns how much is still held.
+ */
+size_t ferry__pool_age(ferry_pool *pool);
+
+#endif

@@ -1,0 +1,157 @@
+/* Putting buffers on a message: by number where the peer may map them, and as copies where not. */
+#include "chan/chan.h"
+
+/* A sender with this much copied and not yet received waits. */
+#define MOST_COPIED_BYTES (16 * MiB)
+
+/* Copies' memory is freed after between one and two of these without use. */
+#define COPIES_AGE SECOND
+
+static int name_range(ferry_chan *chan, struct wire_ref *wire, const struct range *range,
+                      unsigned flags, struct receipt *receipt)
+{
+    ferry_buf *buf = range->buf;
+    struct region *region = buf->region;
+    uint64_t serial = load_relaxed(&region->serial);
+    struct export *export = chan->tx.exports.recent[serial % RECENT_EXPORTS];
+    if (unlikely(!export || export->serial != serial)) {
+        int err = ferry__export_slow(chan, region, &export);
+        if (err)
+            return err;
+    }
+    receipt->lent = buf->flags & BUF_RECYCLED;
+    receipt->loan = 0;
+    if (receipt->lent) {
+        int err = ferry__loan_begin(chan, buf, &receipt->loan);
+        if (err)
+            return err;
+        flags |= REF_LENT | (buf->flags & BUF_ONE_PEER ? REF_ONE_PEER : 0);
+    }
+    export->uses++;
+    *wire = (struct wire_ref){
+        .offset = (buf->data - region->base) + range->offset,
+        .len = range->len,
+        .number = export->number,
+        .loan = receipt->loan,
+        .flags = flags,
+        .access = range->access,
+    };
+    return 0;
+}
+
+static void age_copies(struct timer *timer)
+{
+    ferry_chan *chan = container_of(timer, ferry_chan, tx.copies.timer);
+    struct copies *copies = &chan->tx.copies;
+    ferry__loans_collect(chan);
+    copies->timer_set = false;
+    if (ferry__pool_age(copies->pool) && !atomic_exchange(&copies->timer_set, true))
+        ferry__timer_set(timer, COPIES_AGE);
+}
+
+static bool has_room_for_copies(struct sender *tx)
+{
+    struct copies *copies = &tx->copies;
+    if (copies->bytes_sent - copies->bytes_received >= MOST_COPIED_BYTES)
+        copies->bytes_received = load_relaxed(&tx->lane->copied_bytes_received);
+    return copies->bytes_sent - copies->bytes_received < MOST_COPIED_BYTES;
+}
+
+/* Attaches a buffer from the channel's own pool, for the caller to fill. */
+static int attach_blank(ferry_chan *chan, struct wire_ref *wire, struct range range, unsigned flags,
+                        struct receipt *receipt)
+{
+    struct copies *copies = &chan->tx.copies;
+    /* Judged once a message, or one with several large copies would wait for itself. */
+    copies->may_copy = copies->may_copy || has_room_for_copies(&chan->tx);
+    if (!copies->may_copy)
+        return stalled(chan, STALL_COPIES);
+    int err = copies->pool ? 0 : ferry_pool_open(&copies->pool, NULL);
+    if (err)
+        return err;
+    range.offset = 0;
+    range.buf = ferry__pool_reuse(copies->pool, range.len);
+    if (!range.buf) {
+        ferry__loans_collect(chan);
+        err = ferry__pool_grow(copies->pool, range.len, &range.buf);
+        if (err)
+            return err;
+        if (!atomic_exchange(&copies->timer_set, true)) {
+            copies->timer.fire = age_copies;
+            ferry__timer_set(&copies->timer, COPIES_AGE);
+        }
+    }
+    err = name_range(chan, wire, &range, flags | REF_COPY, receipt);
+    if (err) {
+        ferry_buf_unref(range.buf);
+        return err;
+    }
+    copies->bytes_sent += range.len;
+    receipt->copy = range.buf;
+    copies->filling[copies->filling_count++] = range.buf;
+    return 0;
+}
+
+int ferry__attach_payload(ferry_chan *chan, struct wire_ref *wire, size_t len, void **slot)
+{
+    struct receipt receipt;
+    int err = attach_blank(chan, wire, (struct range){.len = len}, 0, &receipt);
+    if (!err)
+        *slot = receipt.copy->data;
+    return err;
+}
+
+const char *ferry__chan_why_copied(ferry_chan *chan, ferry_buf *buf)
+{
+    if (likely(!(buf->flags & BUF_ONE_PEER) && buf->region && buf->region->kind != REGION_FILE))
+        return NULL;
+    /* A pool stays bound to a peer for as long as one of its channels is a lender. */
+    if (ferry__loans_enlist(chan))
+        return "there is no memory to lend it";
+    return ferry__buf_why_copied(buf, &chan->peer);
+}
+
+int ferry__attach(ferry_chan *chan, struct wire_ref *wire, const struct range *range,
+                  struct receipt *receipt)
+{
+    unsigned flags = buf_peers_read_only(range->buf) ? REF_READ_ONLY : 0;
+    const char *why = ferry__chan_why_copied(chan, range->buf);
+    receipt->copy = NULL;
+    if (likely(!why))
+        return name_range(chan, wire, range, flags, receipt);
+
+    int err = attach_blank(chan, wire, *range, flags, receipt);
+    if (err)
+        return err;
+    count_up(&chan->tx.copies.bufs, 1);
+    store_relaxed(&chan->tx.copies.why, why);
+    return ferry_buf_read(range->buf, range->offset, receipt->copy->data, range->len);
+}
+
+/* The references are read back from the ring. A peer that changed them can only end its own loans
+ * early, which it could do anyway. */
+void ferry__detach(ferry_chan *chan, const struct wire_ref *wire, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++) {
+        struct wire_ref ref = wire_ref_snapshot(&wire[i]);
+        ferry__export_unuse(chan, ref.number);
+        if (ref.flags & REF_COPY)
+            chan->tx.copies.bytes_sent -= ref.len;
+        if (ref.flags & REF_LENT)
+            ferry__loan_end(chan, ref.loan);
+    }
+}
+
+void ferry__copies_let_go(ferry_chan *chan)
+{
+    struct copies *copies = &chan->tx.copies;
+    while (copies->filling_count)
+        ferry_buf_unref(copies->filling[--copies->filling_count]);
+}
+
+void ferry__copies_free(ferry_chan *chan)
+{
+    ferry__timer_stop(&chan->tx.copies.timer);
+    ferry__copies_let_go(chan);
+    ferry_pool_close(chan->tx.copies.pool);
+}

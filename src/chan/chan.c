@@ -1,0 +1,204 @@
+/* A channel's beginning and end. */
+#include "chan/chan.h"
+
+#include "base/log.h"
+
+#include <ferry/poller.h>
+#include <stdlib.h>
+
+/* A sender that waits for room looks seldom: each look takes a cache line from the receiver. */
+#define PAUSES_FOR_ROOM 16
+
+static _Atomic uint64_t last_peer_id;
+
+static void wake_local_waits(ferry_chan *chan)
+{
+    struct bell *bells[] = {&chan->rx.lane->data_bell, &chan->tx.lane->room_bell};
+    for (size_t i = 0; i < COUNT(bells); i++)
+        ferry__bell_wake_all(bells[i]);
+}
+
+static bool end_with(ferry_chan *chan, int err)
+{
+    int expected = 0;
+    bool first = atomic_compare_exchange_strong(&chan->error, &expected, err);
+    wake_local_waits(chan);
+    return first;
+}
+
+void ferry__chan_peer_ended(ferry_chan *chan)
+{
+    bool closed = load_acquire(&chan->rx.lane->sender_closed);
+    if (end_with(chan, closed ? -EPIPE : -ECONNRESET) && !closed)
+        ferry__log(FERRY_LOG_INFO, "the peer of a channel (pid %d) died", chan->link->peer_pid);
+}
+
+static void link_ended(void *owner)
+{
+    ferry_chan *chan = owner;
+    ferry__loans_write_off(chan);
+    ferry__chan_peer_ended(chan);
+    if (chan->on_end)
+        chan->on_end(chan->owner);
+}
+
+int ferry__chan_explain_end(ferry_chan *chan)
+{
+    if (inherited(chan->generation))
+        return fail_inherited();
+    const char *offence = atomic_load(&chan->offence);
+    if (offence)
+        return fail(-EPROTO, "the peer broke the protocol: %s", offence);
+    if (atomic_load(&chan->error) == -ECONNRESET)
+        return fail_plain(-ECONNRESET, "the peer died, or was cut off");
+    return fail_plain(-EPIPE, "the peer closed the channel");
+}
+
+int ferry__chan_offence(ferry_chan *chan, const char *offence)
+{
+    const char *none = NULL;
+    if (atomic_compare_exchange_strong(&chan->offence, &none, offence))
+        ferry__log(FERRY_LOG_WARN, "the peer (pid %d) broke the protocol: %s", chan->link->peer_pid,
+                   offence);
+    end_with(chan, -EPROTO);
+    chan->link->transport->cut(chan->link);
+    return ferry__chan_explain_end(chan);
+}
+
+void ferry__chan_ring(ferry_chan *chan, struct bell *bell)
+{
+    if (ferry__bell_ring(bell) & BELL_ARMED)
+        chan->link->transport->knock(chan->link);
+}
+
+void ferry__chan_ring_often(ferry_chan *chan, struct bell *bell, uint32_t *streak)
+{
+    if (ferry__bell_ring_often(bell, streak, chan->link->peer.can_fence) & BELL_ARMED)
+        chan->link->transport->knock(chan->link);
+}
+
+void ferry_chan_interrupt(ferry_chan *chan)
+{
+    if (inherited(chan->generation))
+        return;
+    interrupt_raise(&chan->interrupt);
+    wake_local_waits(chan);
+}
+
+/* The link stays the caller's if this fails. */
+int ferry__chan_new(ferry_chan **out, struct link *link, const ferry_chan_opts *opts)
+{
+    uint64_t ring_size = (link->memory_size - LANES_SIZE) / 2;
+    if (ring_size < SMALLEST_RING || ring_size > LARGEST_RING || (ring_size & (ring_size - 1)))
+        return fail_plain(-EPROTO, "the peer's rings have an impossible size");
+    ferry_chan *chan = aligned_alloc(APART, sizeof *chan);
+    uint64_t *hole_bits = calloc(ring_size / GRANULE / 64, sizeof *hole_bits);
+    if (!chan || !hole_bits) {
+        free(chan);
+        free(hole_bits);
+        return fail_memory();
+    }
+    memset(chan, 0, sizeof *chan);
+    chan->generation = ferry__generation;
+    chan->link = link;
+    chan->peer = (struct peer){++last_peer_id, link->peer.accepts_files};
+    chan->accepts_files = opts->accept_files;
+    chan->refs = 1;
+
+    struct lane *lanes = link->memory;
+    char *rings = (char *)link->memory + LANES_SIZE;
+    size_t out_lane = link->connector;
+    chan->tx.lane = &lanes[out_lane];
+    chan->tx.ring = (struct ring){rings + out_lane * ring_size, ring_size};
+    ferry__spin_init(&chan->tx.spin, opts->spin_ns, PAUSES_FOR_ROOM);
+    ferry__exports_init(&chan->tx.exports);
+    chan->rx.lane = &lanes[1 - out_lane];
+    chan->rx.ring = (struct ring){rings + (1 - out_lane) * ring_size, ring_size};
+    ferry__spin_init(&chan->rx.spin, opts->spin_ns, 0);
+    chan->rx.hole_bits = hole_bits;
+    chan->rx.offered_socket = -1;
+    list_init(&chan->rx.parcels);
+    list_init(&chan->rx.spare_parcels);
+
+    link->on_end = link_ended;
+    link->owner = chan;
+    int err = link->transport->watch(link);
+    if (err) {
+        free(hole_bits);
+        free(chan);
+        return err;
+    }
+    *out = chan;
+    return 0;
+}
+
+static size_t backlog(struct lane *lane)
+{
+    int64_t count = (int64_t)(load_relaxed(&lane->sent) - load_relaxed(&lane->received));
+    return count > 0 ? count : 0;
+}
+
+void ferry_chan_describe(ferry_chan *chan, ferry_chan_info *info)
+{
+    struct sender *tx = &chan->tx;
+    int error = inherited(chan->generation) ? -EBADF : load_relaxed(&chan->error);
+    if (!error && load_relaxed(&tx->lane->receiver_closed))
+        error = -EPIPE;
+    uint64_t released = load_relaxed(&tx->lane->released);
+    *info = (ferry_chan_info){
+        .transport = chan->link->transport->name,
+        .error = error,
+        .peer_pid = chan->link->peer_pid,
+        .peer_uid = chan->link->peer_uid,
+        .max_in_ring = tx->ring.size / 4,
+        .unreceived = backlog(tx->lane),
+        .waiting = backlog(chan->rx.lane),
+        .room = tx->ring.size - min_u64(load_relaxed(&tx->pos) - released, tx->ring.size),
+        .sent = load_relaxed(&tx->lane->sent),
+        .received = load_relaxed(&chan->rx.lane->received),
+        .bufs_copied = load_relaxed(&tx->copies.bufs),
+        .why = load_relaxed(&tx->copies.why),
+    };
+}
+
+void ferry__chan_refuse(ferry_chan *chan)
+{
+    atomic_store(&chan->rx.lane->receiver_closed, 1);
+    ferry__chan_ring(chan, &chan->rx.lane->room_bell);
+}
+
+void ferry__chan_unref(ferry_chan *chan)
+{
+    if (!count_unref(&chan->refs))
+        return;
+    chan->link->transport->destroy(chan->link);
+    free(chan);
+}
+
+void ferry_chan_close(ferry_chan *chan)
+{
+    if (!chan)
+        return;
+    if (inherited(chan->generation)) {
+        ferry__abandon(chan);
+        return;
+    }
+    if (chan->member.poller)
+        ferry_poller_remove(chan->member.poller, chan);
+    ferry__chan_abandon_reservation(chan);
+    ferry__parcels_free(chan);
+
+    /* The peer needs nothing more of this end: what was sent lies in its memory and its socket. */
+    atomic_store(&chan->tx.lane->sender_closed, 1); /* pairs with chan_peer_done */
+    ferry__chan_refuse(chan);
+    ferry__chan_ring(chan, &chan->tx.lane->data_bell);
+    chan->link->transport->close(chan->link);
+
+    ferry__exports_free(chan);
+    ferry__copies_free(chan);
+    ferry__loans_free(chan);
+    ferry__imports_free(chan);
+    free(chan->tx.recalls.entries);
+    free(chan->rx.hole_bits);
+    ferry__chan_unref(chan);
+}

@@ -1,0 +1,191 @@
+/* What streams and workers use of channels, beyond the public calls. */
+#ifndef FERRY_CHAN_CHAN_H
+#define FERRY_CHAN_CHAN_H
+
+#include "chan/state.h"
+
+/* ---- Meeting ---- */
+
+struct listener_plan {
+    enum purpose purpose;
+    int board_fd; /* given to whoever looks, or -1 */
+    /* Runs on the control thread after a client joins the queue. */
+    void (*on_client)(void *owner);
+    void *owner;
+};
+
+int ferry__listen(ferry_listener **out, const char *address, const ferry_chan_opts *opts,
+                  const struct listener_plan *plan);
+
+/* `terms` needs only its purpose and wishes. */
+int ferry__connect(ferry_chan **out, const char *address, const ferry_chan_opts *opts,
+                   struct terms terms, struct deadline *deadline);
+
+/* The two ends of a channel over a socket pair. Each takes its socket, even if it fails. */
+int ferry__chan_greet(ferry_chan **out, int socket, const ferry_chan_opts *opts,
+                      enum purpose purpose, struct deadline *deadline);
+int ferry__chan_welcome(ferry_chan **out, int socket, const ferry_chan_opts *opts,
+                        enum purpose purpose, struct deadline *deadline);
+
+/* Hands the peer a socket for a further channel; a message must then tell it to take that. */
+int ferry__chan_offer_socket(ferry_chan *chan, int socket);
+int ferry__chan_take_socket(ferry_chan *chan, int *socket);
+
+/* Makes the peer's sends fail with -EPIPE, while this end can still receive and send. Any thread.
+ */
+void ferry__chan_refuse(ferry_chan *chan);
+
+/* ---- Sending ---- */
+
+/* A part of a buffer, which the caller has checked. */
+struct range {
+    ferry_buf *buf;
+    size_t offset, len;
+    unsigned access;
+};
+
+/* How a range travelled. A loan that the receiver leaves to the layer above is ended there, with
+ * ferry__loan_end. */
+struct receipt {
+    bool lent;
+    uint16_t loan;
+    ferry_buf *copy; /* or NULL; valid until the commit */
+};
+
+/* ferry_chan_reserve_bufs for ranges; `receipts` may be NULL. */
+int ferry__chan_reserve(ferry_chan *chan, size_t len, const struct range *ranges, unsigned count,
+                        struct receipt *receipts, void **slot, struct deadline *deadline);
+
+/* NULL if the peer would map this buffer, else why it would get a copy. Sending side. */
+const char *ferry__chan_why_copied(ferry_chan *chan, ferry_buf *buf);
+
+static ALWAYS_INLINE bool chan_can_send(ferry_chan *chan)
+{
+    return !inherited(chan->generation) &&
+           likely(!(load_relaxed(&chan->error) | load_relaxed(&chan->tx.lane->receiver_closed)));
+}
+
+/* Opens a reservation if the record is known to fit, and returns its payload or NULL. */
+static ALWAYS_INLINE void *chan_reserve_quickly(ferry_chan *chan, size_t len)
+{
+    struct sender *tx = &chan->tx;
+    if (unlikely(len > tx->ring.size / 4) || !chan_can_send(chan))
+        return NULL;
+    uint64_t pos = load_relaxed(&tx->pos);
+    uint64_t offset = payload_offset(pos, 0, len);
+    uint64_t header = record_header(pos, 0, offset, len);
+    uint64_t end = pos + record_size(header);
+    if (unlikely(end > tx->limit))
+        return NULL;
+    /* First, so that waiting for this line never parts the payload from its header. */
+    store_relaxed(header_at(&tx->ring, end), 0);
+    tx->reserved = header;
+    tx->reserved_len = len;
+    return ring_at(&tx->ring, pos) + offset;
+}
+
+static ALWAYS_INLINE void chan_publish_record(struct sender *tx, uint64_t header)
+{
+    uint64_t pos = load_relaxed(&tx->pos);
+    /* Pairs with the acquire in chan_peek. */
+    store_release(header_at(&tx->ring, pos), header | lap_flag(&tx->ring, pos));
+    store_relaxed(&tx->pos, pos + record_size(header));
+}
+
+/* Sends the open reservation at its full length. */
+static ALWAYS_INLINE void chan_publish(ferry_chan *chan, unsigned record_flags)
+{
+    struct sender *tx = &chan->tx;
+    chan_publish_record(tx, tx->reserved | record_flags);
+    tx->reserved = 0;
+    store_relaxed(&tx->lane->sent, ++tx->sent);
+    if (!bell_is_quiet(&tx->lane->data_bell))
+        ferry__chan_ring_often(chan, &tx->lane->data_bell, &tx->streak);
+}
+
+/* The same for any reservation, when nothing may fail. */
+static ALWAYS_INLINE void chan_commit(ferry_chan *chan)
+{
+    if (unlikely(chan->tx.copies.filling_count))
+        ferry__copies_let_go(chan);
+    chan_publish(chan, 0);
+}
+
+/* ---- Receiving ---- */
+
+/* A received range. It is valid until its arrival is finished, unless it is kept. */
+struct view {
+    struct region *region;
+    char *data;
+    size_t len;
+    uint16_t loan;
+    uint8_t flags; /* REF_* */
+    uint8_t access;
+};
+
+/* A received message whose buffers have no handles yet. */
+struct arrival {
+    void *data;
+    size_t len;
+    uint64_t start, end;
+    unsigned count; /* views, less a spilled payload's, which follows them */
+    bool spilled;
+    int error; /* on a lossy channel: a view could not be mapped and has no region */
+    struct view views[FERRY_MAX_BUFS + 1];
+};
+
+/* A handle for a view. */
+struct received {
+    ferry_buf buf;
+    ferry_chan *lender; /* or NULL */
+    uint16_t loan;
+    struct received *next_spare;
+};
+
+/* Gives a view a handle, which takes over its loan; `dispose` must call ferry__received_end. */
+void ferry__received_init(struct received *received, ferry_chan *chan, const struct view *view,
+                          void (*dispose)(ferry_buf *));
+void ferry__received_end(struct received *received);
+
+/* The same, with a handle from the heap. */
+int ferry__view_keep(ferry_buf **out, ferry_chan *chan, const struct view *view);
+
+/* Never waits. -EAGAIN, with no error text: there is no message yet. */
+int ferry__chan_take(ferry_chan *chan, struct arrival *arrival);
+
+/* Waits until ferry__chan_take is worth another try. -ETIMEDOUT sets no error text. */
+int ferry__chan_await(ferry_chan *chan, struct deadline *deadline);
+
+/* Frees the message's room. The loans of its views are the caller's to see to. */
+void ferry__chan_finish(ferry_chan *chan, const struct arrival *arrival);
+
+static ALWAYS_INLINE uint64_t chan_peek(const struct receiver *rx, uint64_t pos)
+{
+    return load_acquire(header_at(&rx->ring, pos)); /* pairs with chan_publish_record */
+}
+
+/* Whether the peer will send no more. The acquires pair with the stores that end a channel, so a
+ * peek after this sees all that was sent. */
+static ALWAYS_INLINE bool chan_peer_done(ferry_chan *chan)
+{
+    return unlikely(load_acquire(&chan->error) | load_acquire(&chan->rx.lane->sender_closed));
+}
+
+static ALWAYS_INLINE bool chan_has_chores(const struct receiver *rx)
+{
+    return unlikely(load_relaxed(&rx->lane->chores) != rx->chores_seen);
+}
+
+/* Which of FERRY_READABLE and FERRY_WRITABLE hold. */
+unsigned ferry__chan_ready(ferry_chan *chan, unsigned events);
+
+/* Waits for `ready`, looking whenever the peer makes room, returns a loan or ends. Sending side. */
+static inline int chan_await_peer(ferry_chan *chan, bool (*ready)(void *), void *arg,
+                                  struct deadline *deadline)
+{
+    struct sender *tx = &chan->tx;
+    return wait_until((struct wait){&tx->lane->room_bell, &tx->spin, &chan->interrupt, ready, arg},
+                      deadline);
+}
+
+#endif

@@ -1,0 +1,176 @@
+/* The receiving half of export.c: the regions that the peer has sent, by number. */
+#include "chan/chan.h"
+
+#include <stdlib.h>
+
+static void tell_sender(ferry_chan *chan, _Atomic uint32_t *counter)
+{
+    store_release(counter, load_relaxed(counter) + 1); /* pairs with peer_progress */
+    ferry__chan_ring(chan, &chan->rx.lane->room_bell);
+}
+
+static void sweep_soon(struct receiver *rx)
+{
+    rx->chores_seen = load_relaxed(&rx->lane->chores) - 1;
+}
+
+static int make_entries(struct receiver *rx, uint32_t count)
+{
+    if (count <= rx->import_count)
+        return 0;
+    count = align_up(count, 16);
+    struct import *grown = reallocarray(rx->imports, count, sizeof *grown);
+    if (!grown)
+        return fail_memory();
+    memset(grown + rx->import_count, 0, (count - rx->import_count) * sizeof *grown);
+    rx->imports = grown;
+    rx->import_count = count;
+    return 0;
+}
+
+/* Takes one handle from the transport. -EAGAIN or -EPIPE, with no error text: there is none. */
+static int take_handle(ferry_chan *chan)
+{
+    struct receiver *rx = &chan->rx;
+    struct handle handle;
+    int err = chan->link->transport->take(chan->link, &handle, rx->lossy);
+    if (err)
+        return err;
+    if (handle.flags & HANDLE_SOCKET) {
+        ferry__close(&rx->offered_socket);
+        rx->offered_socket = handle.fd;
+        return 0;
+    }
+    if (handle.number >= MOST_EXPORTS ||
+        (handle.number < rx->import_count && rx->imports[handle.number].known))
+        err = ferry__chan_offence(chan, "it sent a descriptor under a number in use");
+    else
+        err = make_entries(rx, handle.number + 1);
+    if (err) {
+        ferry__close(&handle.fd);
+        return err;
+    }
+    rx->imports[handle.number] = (struct import){.handle = handle, .known = true};
+    if (handle.fd < 0)
+        count_up(&rx->lane->handles_lost, 1);
+    if (load_relaxed(&rx->lane->fates[handle.number]))
+        sweep_soon(rx);
+    tell_sender(chan, &rx->lane->handles_taken);
+    return 0;
+}
+
+int ferry__imports_take_all(ferry_chan *chan)
+{
+    int err;
+    chan->rx.handles_await = false;
+    do
+        err = take_handle(chan);
+    while (!err);
+    if (err == -EPIPE)
+        ferry__chan_peer_ended(chan);
+    return err == -EAGAIN || err == -EPIPE ? 0 : err;
+}
+
+int ferry__chan_take_socket(ferry_chan *chan, int *socket)
+{
+    int err = ferry__imports_take_all(chan);
+    if (err)
+        return err;
+    if (chan->rx.offered_socket < 0) {
+        errno = EMFILE;
+        return fail_errno("cannot receive a socket");
+    }
+    *socket = chan->rx.offered_socket;
+    chan->rx.offered_socket = -1;
+    return 0;
+}
+
+static NOINLINE int map_import(ferry_chan *chan, uint32_t number)
+{
+    struct receiver *rx = &chan->rx;
+    while (number >= rx->import_count || !rx->imports[number].known) {
+        int err = take_handle(chan);
+        if (err == -EAGAIN || err == -EPIPE)
+            return ferry__chan_offence(chan, "it named a buffer that it never sent");
+        if (err)
+            return err;
+    }
+    struct import *import = &rx->imports[number];
+    struct handle *handle = &import->handle;
+    if (handle->fd < 0) {
+        errno = EMFILE;
+        return fail_errno("cannot receive a buffer");
+    }
+    int err = ferry__region_import(&import->region, &import->pinned, handle->fd, handle->size,
+                                   handle->flags & HANDLE_READ_ONLY, chan->accepts_files);
+    if (err == -EPROTO)
+        return ferry__chan_offence(chan, "it sent a descriptor that is not safe to map");
+    if (!err)
+        handle->fd = -1;
+    return err;
+}
+
+int ferry__import_resolve(ferry_chan *chan, const struct wire_ref *wire, struct view *view)
+{
+    struct receiver *rx = &chan->rx;
+    *view = (struct view){
+        .len = wire->len, .loan = wire->loan, .flags = wire->flags, .access = wire->access};
+    if (unlikely(wire->number >= rx->import_count || !rx->imports[wire->number].region)) {
+        int err = map_import(chan, wire->number);
+        if (err)
+            return err;
+    }
+    struct region *region = rx->imports[wire->number].region;
+    if (unlikely(!range_fits(wire->offset, wire->len, region->size)))
+        return ferry__chan_offence(chan, "it named a range outside its buffer");
+    view->region = region;
+    view->data = region->base + wire->offset;
+    if (!region->writable)
+        view->flags |= REF_READ_ONLY;
+    return 0;
+}
+
+void ferry__import_count_use(ferry_chan *chan, uint32_t number)
+{
+    struct receiver *rx = &chan->rx;
+    if (unlikely(number >= rx->import_count))
+        return;
+    rx->imports[number].uses++;
+    if (load_relaxed(&rx->lane->fates[number]))
+        sweep_soon(rx);
+}
+
+static void drop(struct import *import)
+{
+    if (import->region && import->pinned)
+        ferry__region_unpin(import->region);
+    else if (import->region)
+        ferry__region_unref(import->region);
+    else if (import->known)
+        ferry__close(&import->handle.fd);
+    *import = (struct import){0};
+}
+
+void ferry__imports_sweep(ferry_chan *chan)
+{
+    struct receiver *rx = &chan->rx;
+    rx->chores_seen = load_acquire(&rx->lane->chores); /* pairs with ask_for_chores */
+    rx->handles_await = true;
+    for (uint32_t i = 0; i < rx->import_count; i++) {
+        struct import *import = &rx->imports[i];
+        if (import->known && load_relaxed(&rx->lane->fates[i]) == (FORGOTTEN | import->uses)) {
+            drop(import);
+            store_release(&rx->lane->fates[i], 0); /* pairs with find_free_number */
+            tell_sender(chan, &rx->lane->exports_dropped);
+        }
+    }
+}
+
+void ferry__imports_free(ferry_chan *chan)
+{
+    struct receiver *rx = &chan->rx;
+    for (uint32_t i = 0; i < rx->import_count; i++)
+        drop(&rx->imports[i]);
+    free(rx->imports);
+    ferry__close(&rx->offered_socket);
+}

@@ -1,0 +1,253 @@
+/* How two ends meet: listening, accepting, connecting, and over a socket pair. */
+#include "chan/chan.h"
+
+#include "transport/shm.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+#define MOST_WAITING 1024 /* clients greeted and not accepted; more are told to try again */
+
+struct ferry_listener {
+    uint32_t generation;
+    struct port *port;
+    ferry_chan_opts opts;
+    struct listener_plan plan;
+    struct bell bell;
+    struct interrupt interrupt;
+    _Atomic bool has_news;
+    /* Under the monitor's lock. */
+    struct list clients;
+    size_t client_count;
+    int trouble; /* for the next accept to report */
+    char trouble_text[ERROR_TEXT_MAX];
+    int fd; /* readable while there is news, or -1 until asked for */
+};
+
+static const ferry_chan_opts default_opts;
+
+static struct terms complete_terms(struct terms terms, const ferry_chan_opts *opts)
+{
+    ferry__fence_enrol();
+    terms.accepts_files = opts->accept_files;
+    terms.can_fence = ferry__fence_available();
+    return terms;
+}
+
+static void update_news(ferry_listener *listener)
+{
+    bool news = listener->client_count || listener->trouble;
+    eventfd_t count;
+    store_relaxed(&listener->has_news, news);
+    if (listener->fd >= 0 && news)
+        eventfd_write(listener->fd, 1);
+    else if (listener->fd >= 0)
+        eventfd_read(listener->fd, &count);
+    if (news)
+        ferry__bell_ring(&listener->bell);
+}
+
+static int client_greeted(void *owner, struct link *link)
+{
+    ferry_listener *listener = owner;
+    if (listener->client_count == MOST_WAITING)
+        return fail(-EAGAIN, "%d clients are waiting to be accepted", MOST_WAITING);
+    ferry_chan *chan;
+    int err = ferry__chan_new(&chan, link, &listener->opts);
+    if (err)
+        return err;
+    list_append(&listener->clients, &chan->node);
+    listener->client_count++;
+    listener->trouble = 0;
+    update_news(listener);
+    if (listener->plan.on_client)
+        listener->plan.on_client(listener->plan.owner);
+    return 0;
+}
+
+static void client_failed(void *owner, int err)
+{
+    ferry_listener *listener = owner;
+    listener->trouble = err;
+    snprintf(listener->trouble_text, sizeof listener->trouble_text, "%s", ferry_error());
+    update_news(listener);
+}
+
+int ferry__listen(ferry_listener **out, const char *address, const ferry_chan_opts *opts,
+                  const struct listener_plan *plan)
+{
+    const struct transport *transport;
+    int err = ferry__transport_for(&transport, address);
+    if (err)
+        return err;
+    ferry_listener *listener = calloc(1, sizeof *listener);
+    if (!listener)
+        return fail_memory();
+    listener->generation = ferry__generation;
+    listener->opts = *opts;
+    listener->plan = *plan;
+    listener->fd = -1;
+    list_init(&listener->clients);
+    struct port_plan port_plan = {
+        .terms = complete_terms((struct terms){.purpose = plan->purpose}, opts),
+        .group = opts->group,
+        .board_fd = plan->board_fd,
+        .on_link = client_greeted,
+        .on_trouble = client_failed,
+        .owner = listener,
+    };
+    err = transport->listen(&listener->port, address, &port_plan);
+    if (err) {
+        free(listener);
+        return err;
+    }
+    *out = listener;
+    return 0;
+}
+
+int ferry_listen(ferry_listener **out, const char *address, const ferry_chan_opts *opts)
+{
+    static const struct listener_plan plan = {.purpose = PURPOSE_CHANNEL, .board_fd = -1};
+    return ferry__listen(out, address, opts ? opts : &default_opts, &plan);
+}
+
+static int take_client(ferry_listener *listener, ferry_chan **out)
+{
+    int err = -EAGAIN;
+    ferry__monitor_lock();
+    if (listener->client_count) {
+        *out = container_of(list_pop(&listener->clients), ferry_chan, node);
+        listener->client_count--;
+        err = 0;
+    } else if (listener->trouble) {
+        err = fail(listener->trouble, "%s", listener->trouble_text);
+        listener->trouble = 0;
+    }
+    update_news(listener);
+    ferry__monitor_unlock();
+    return err;
+}
+
+static bool has_news(void *listener)
+{
+    return load_relaxed(&((ferry_listener *)listener)->has_news);
+}
+
+int ferry_accept(ferry_listener *listener, ferry_chan **out, int64_t timeout_ns)
+{
+    if (inherited(listener->generation))
+        return fail_inherited();
+    struct deadline deadline = deadline_in(timeout_ns);
+    struct wait wait = {&listener->bell, NULL, &listener->interrupt, has_news, listener};
+    for (;;) {
+        int err = wait_until(wait, &deadline);
+        if (err)
+            return err == -ETIMEDOUT ? fail_plain(err, "no client connected in time") : err;
+        err = take_client(listener, out);
+        if (err != -EAGAIN) /* else another thread took it */
+            return err;
+    }
+}
+
+int ferry_listener_fd(ferry_listener *listener, int *fd)
+{
+    if (inherited(listener->generation))
+        return fail_inherited();
+    int err = 0;
+    ferry__monitor_lock();
+    if (listener->fd < 0)
+        listener->fd = eventfd(has_news(listener), EFD_CLOEXEC | EFD_NONBLOCK);
+    if (listener->fd < 0)
+        err = fail_errno("cannot make the listener's descriptor");
+    else
+        *fd = listener->fd;
+    ferry__monitor_unlock();
+    return err;
+}
+
+void ferry_listener_interrupt(ferry_listener *listener)
+{
+    interrupt_raise(&listener->interrupt);
+    ferry__bell_ring(&listener->bell);
+}
+
+void ferry_listener_close(ferry_listener *listener)
+{
+    if (!listener)
+        return;
+    if (inherited(listener->generation)) {
+        ferry__abandon(listener);
+        return;
+    }
+    listener->port->transport->unlisten(listener->port);
+    while (!list_empty(&listener->clients))
+        ferry_chan_close(container_of(list_pop(&listener->clients), ferry_chan, node));
+    ferry__close(&listener->fd);
+    free(listener);
+}
+
+static int memory_size_for(size_t *out, const ferry_chan_opts *opts)
+{
+    size_t ring = opts->ring_size ? opts->ring_size : DEFAULT_RING;
+    if (ring < SMALLEST_RING || ring > LARGEST_RING || (ring & (ring - 1)))
+        return fail(-EINVAL, "ring_size is %zu; it must be a power of two from %zu KiB to %zu MiB",
+                    ring, SMALLEST_RING / KiB, LARGEST_RING / MiB);
+    *out = LANES_SIZE + 2 * ring;
+    return 0;
+}
+
+static int from_link(ferry_chan **out, struct link *link, const ferry_chan_opts *opts)
+{
+    int err = ferry__chan_new(out, link, opts);
+    if (err)
+        link->transport->destroy(link);
+    return err;
+}
+
+int ferry__connect(ferry_chan **out, const char *address, const ferry_chan_opts *opts,
+                   struct terms terms, struct deadline *deadline)
+{
+    const struct transport *transport;
+    struct link *link;
+    size_t size;
+    terms = complete_terms(terms, opts);
+    int err = ferry__transport_for(&transport, address);
+    if (!err)
+        err = memory_size_for(&size, opts);
+    if (!err)
+        err = transport->connect(&link, address, &terms, size, deadline);
+    return err ? err : from_link(out, link, opts);
+}
+
+int ferry_connect(ferry_chan **out, const char *address, const ferry_chan_opts *opts,
+                  int64_t timeout_ns)
+{
+    struct deadline deadline = deadline_in(timeout_ns);
+    return ferry__connect(out, address, opts ? opts : &default_opts,
+                          (struct terms){.purpose = PURPOSE_CHANNEL}, &deadline);
+}
+
+int ferry__chan_greet(ferry_chan **out, int socket, const ferry_chan_opts *opts,
+                      enum purpose purpose, struct deadline *deadline)
+{
+    struct terms terms = complete_terms((struct terms){.purpose = purpose}, opts);
+    struct link *link;
+    size_t size;
+    int err = memory_size_for(&size, opts);
+    if (err) {
+        ferry__close(&socket);
+        return err;
+    }
+    err = ferry__shm_greet(&link, socket, &terms, size, deadline);
+    return err ? err : from_link(out, link, opts);
+}
+
+int ferry__chan_welcome(ferry_chan **out, int socket, const ferry_chan_opts *opts,
+                        enum purpose purpose, struct deadline *deadline)
+{
+    struct terms terms = complete_terms((struct terms){.purpose = purpose}, opts);
+    struct link *link;
+    int err = ferry__shm_welcome(&link, socket, &terms, deadline);
+    return err ? err : from_link(out, link, opts);
+}

@@ -1,0 +1,98 @@
+/* Taking messages back. Sender and receiver race with a compare-and-swap on the record's header:
+ * the receiver to claim it, the sender to turn it into a skip. Skips at the end of the ring are
+ * then swapped for zero and their room reused, so a stopped receiver's ring does not fill up with
+ * them. */
+#include "chan/chan.h"
+
+#include <stdlib.h>
+
+int ferry__recall_make_room(ferry_chan *chan)
+{
+    struct recall_log *log = &chan->tx.recalls;
+    if (likely(log->count < log->capacity))
+        return 0;
+    int err = ferry__chan_read_released(chan);
+    if (err)
+        return err;
+    size_t passed = 0;
+    while (passed < log->count && log->entries[passed].pos < chan->tx.released)
+        passed++;
+    if (passed > log->capacity / 2) {
+        log->count -= passed;
+        memmove(log->entries, log->entries + passed, log->count * sizeof *log->entries);
+        return 0;
+    }
+    size_t capacity = max_u64(64, 2 * log->capacity);
+    struct recallable *grown = reallocarray(log->entries, capacity, sizeof *grown);
+    if (!grown)
+        return fail_memory();
+    log->entries = grown;
+    log->capacity = capacity;
+    return 0;
+}
+
+uint64_t ferry__recall_note(ferry_chan *chan, uint64_t pos, uint64_t header)
+{
+    struct recall_log *log = &chan->tx.recalls;
+    log->entries[log->count++] =
+        (struct recallable){++log->last_ticket, pos, header | lap_flag(&chan->tx.ring, pos)};
+    return log->last_ticket;
+}
+
+uint64_t ferry_chan_ticket(const ferry_chan *chan)
+{
+    return chan->tx.recalls.last_message;
+}
+
+/* Fails if the receiver has claimed the record. Pairs with the claim in recv.c. */
+static bool swap_header(struct sender *tx, struct recallable *entry, uint64_t header)
+{
+    uint64_t expected = entry->header;
+    if (entry->pos < tx->released || /* its place may hold another record by now */
+        !atomic_compare_exchange_strong(header_at(&tx->ring, entry->pos), &expected, header))
+        return false;
+    entry->header = header;
+    return true;
+}
+
+static void rewind_over_skips(struct sender *tx)
+{
+    struct recall_log *log = &tx->recalls;
+    while (log->count) {
+        struct recallable *last = &log->entries[log->count - 1];
+        if (!(last->header & RECORD_SKIP) ||
+            last->pos + record_size(last->header) != load_relaxed(&tx->pos) ||
+            !swap_header(tx, last, 0))
+            return;
+        store_relaxed(&tx->pos, last->pos);
+        tx->limit = 0;
+        log->count--;
+    }
+}
+
+static int by_ticket(const void *ticket, const void *entry)
+{
+    uint64_t wanted = *(const uint64_t *)ticket;
+    uint64_t found = ((const struct recallable *)entry)->ticket;
+    return (wanted > found) - (wanted < found);
+}
+
+int ferry_chan_recall(ferry_chan *chan, uint64_t ticket)
+{
+    struct sender *tx = &chan->tx;
+    struct recall_log *log = &tx->recalls;
+    if (inherited(chan->generation))
+        return fail_inherited();
+    ferry__chan_abandon_reservation(chan);
+    if (!ticket || ticket > log->last_ticket)
+        return fail_plain(-EINVAL, "no recallable message has this ticket");
+    struct recallable *entry = bsearch(&ticket, log->entries, log->count, sizeof *entry, by_ticket);
+    if (!entry || (entry->header & RECORD_SKIP) ||
+        !swap_header(tx, entry, entry->header | RECORD_SKIP))
+        return fail_plain(-EALREADY,
+                          "the peer has received the message, or it was recalled before");
+    store_relaxed(&tx->lane->sent, --tx->sent);
+    ferry__detach(chan, refs_at(&tx->ring, entry->pos), record_refs(entry->header));
+    rewind_over_skips(tx);
+    return 0;
+}

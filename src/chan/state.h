@@ -1,0 +1,232 @@
+/* One end's private state, and the calls between the files of this folder. */
+#ifndef FERRY_CHAN_STATE_H
+#define FERRY_CHAN_STATE_H
+
+#include "base/monitor.h"
+#include "base/process.h"
+#include "buf/pool.h"
+#include "chan/layout.h"
+#include "transport/transport.h"
+
+#include <ferry/chan.h>
+
+/* A region that the peer knows by number. */
+struct export
+{
+    struct share share;
+    ferry_chan *chan;
+    uint64_t serial; /* the region's, when it was sent; 0 once this end has evicted it */
+    uint32_t number;
+    uint32_t uses;  /* messages that name it */
+    bool forgotten; /* under LOCK_REGIONS */
+};
+
+#define RECENT_EXPORTS 64
+
+struct exports {
+    struct export *recent[RECENT_EXPORTS]; /* by serial */
+    struct export **by_number;
+    uint32_t count;
+    uint32_t handles_given, most_unread, losses_seen;
+    bool may_give; /* this message has passed the cap on unread handles */
+};
+
+struct loans {
+    _Atomic(ferry_buf *) *bufs; /* by loan; whoever swaps one for NULL ends it */
+    _Atomic uint32_t span;      /* how many of them are in play */
+    uint32_t cursor;
+    struct lender lender;
+    /* Loans of borrowed buffers. Their own lender is waiting, so a timer collects them. */
+    _Atomic uint32_t relayed;
+    _Atomic bool timer_set;
+    struct timer timer;
+    int64_t timer_delay;
+};
+
+/* Large messages, and copies of buffers that cannot be shared. */
+struct copies {
+    ferry_pool *pool;
+    uint64_t bytes_sent, bytes_received;
+    bool may_copy; /* this message has passed the cap on those */
+    /* The open reservation's. Their loans would not keep them: those end when the peer dies. */
+    ferry_buf *filling[FERRY_MAX_BUFS + 1];
+    unsigned filling_count;
+    _Atomic bool timer_set;
+    struct timer timer;
+    _Atomic uint64_t bufs;
+    _Atomic(const char *) why;
+};
+
+struct recallable {
+    uint64_t ticket, pos, header;
+};
+
+/* The recallable records that the peer may not have passed, oldest first. */
+struct recall_log {
+    struct recallable *entries;
+    size_t count, capacity;
+    uint64_t last_ticket, last_message;
+};
+
+enum stall {
+    STALL_NONE,
+    STALL_RING,
+    STALL_COPIES,
+    STALL_HANDLES,
+    STALL_SOCKET,
+    STALL_EXPORTS,
+    STALL_LOANS,
+    STALL_FLUSH,
+};
+
+struct sender {
+    struct ring ring;
+    struct lane *lane;
+    _Atomic uint64_t pos;
+    uint64_t limit;    /* a record that ends by here needs no checks; 0 forces them */
+    uint64_t reserved; /* the open reservation's header, or 0 */
+    size_t reserved_len;
+    uint64_t sent;
+    uint32_t streak;
+    uint64_t released; /* as last read */
+    enum stall stall;
+    uint64_t progress_at_stall;
+    struct spin spin;
+    struct exports exports;
+    struct loans loans;
+    struct copies copies;
+    struct recall_log recalls;
+};
+
+struct import {
+    struct region *region; /* NULL until mapped */
+    struct handle handle;  /* its descriptor is -1 once mapped, or if it was lost */
+    uint32_t uses;
+    bool known, pinned;
+};
+
+struct receiver {
+    struct ring ring;
+    struct lane *lane;
+    uint64_t pos, released, received;
+    uint64_t copied_bytes;
+    uint32_t streak;
+    uint32_t chores_seen;
+    bool more;          /* the last message came with FERRY_MORE */
+    bool handles_await; /* some may be in the socket that no message will ask for */
+    bool lossy;         /* go on past a buffer that cannot be mapped */
+    uint64_t holes;     /* granules released out of turn */
+    uint64_t *hole_bits;
+    struct spin spin;
+    struct import *imports;
+    uint32_t import_count;
+    int offered_socket;
+    struct list parcels, spare_parcels;
+    struct received *spare_bufs;
+};
+
+struct membership {
+    struct ferry_poller *poller;
+    void *user;
+    unsigned events;
+    bool hot;
+    bool active; /* it has been ready since the poller last tidied */
+    struct list node;
+};
+
+struct ferry_chan {
+    /* Read by both sides, and seldom written. */
+    uint32_t generation;
+    _Atomic int error; /* 0 while the peer is there */
+    struct link *link;
+    struct peer peer;
+    bool accepts_files;
+    struct interrupt interrupt;
+    _Atomic(const char *) offence; /* how the peer broke the protocol */
+    struct membership member;
+    struct list node; /* in a listener's queue */
+    /* Runs on the control thread once the peer has ended; set it under the monitor's lock. */
+    void (*on_end)(void *owner);
+    void *owner;
+
+    alignas(APART) struct sender tx;
+    alignas(APART) struct receiver rx;
+    _Atomic uint32_t refs; /* the user's, and one per borrowed buffer */
+};
+
+/* chan.c */
+int ferry__chan_new(ferry_chan **out, struct link *link, const ferry_chan_opts *opts);
+void ferry__chan_unref(ferry_chan *chan);
+void ferry__chan_peer_ended(ferry_chan *chan);
+/* Each sets the error text and returns the error. */
+int ferry__chan_explain_end(ferry_chan *chan);
+int ferry__chan_offence(ferry_chan *chan, const char *offence);
+/* Rings one of the peer's bells, from any thread. */
+void ferry__chan_ring(ferry_chan *chan, struct bell *bell);
+void ferry__chan_ring_often(ferry_chan *chan, struct bell *bell, uint32_t *streak);
+
+/* export.c: the sending side, except where said. -EAGAIN comes with tx.stall set. */
+void ferry__exports_init(struct exports *exports);
+int ferry__export_slow(ferry_chan *chan, struct region *region, struct export **out);
+void ferry__export_unuse(ferry_chan *chan, uint32_t number);
+void ferry__exports_evict(ferry_chan *chan);
+void ferry__exports_free(ferry_chan *chan);
+
+/* loan.c */
+int ferry__loans_enlist(ferry_chan *chan);
+int ferry__loan_begin(ferry_chan *chan, ferry_buf *buf, uint16_t *loan);
+void ferry__loan_end(ferry_chan *chan, uint16_t loan);
+void ferry__loans_follow_up(ferry_chan *chan);
+bool ferry__loans_collect(ferry_chan *chan); /* any thread; true if any came back */
+bool ferry__loans_have_room(ferry_chan *chan);
+void ferry__loans_write_off(ferry_chan *chan); /* any thread */
+void ferry__loans_free(ferry_chan *chan);
+void ferry__loan_return(ferry_chan *chan, uint16_t loan,
+                        bool spoiled); /* the borrower; any thread */
+
+/* attach.c: writes and undoes a record's references. */
+struct range;
+struct receipt;
+int ferry__attach(ferry_chan *chan, struct wire_ref *wire, const struct range *range,
+                  struct receipt *receipt);
+int ferry__attach_payload(ferry_chan *chan, struct wire_ref *wire, size_t len, void **slot);
+void ferry__detach(ferry_chan *chan, const struct wire_ref *wire, unsigned count);
+void ferry__copies_let_go(ferry_chan *chan);
+void ferry__copies_free(ferry_chan *chan);
+
+/* send.c */
+void ferry__chan_abandon_reservation(ferry_chan *chan);
+int ferry__chan_read_released(ferry_chan *chan);
+bool ferry__chan_writable(ferry_chan *chan);
+
+/* recall.c */
+int ferry__recall_make_room(ferry_chan *chan);
+uint64_t ferry__recall_note(ferry_chan *chan, uint64_t pos, uint64_t header);
+
+/* import.c: the receiving side. */
+struct view;
+int ferry__import_resolve(ferry_chan *chan, const struct wire_ref *wire, struct view *view);
+void ferry__import_count_use(ferry_chan *chan, uint32_t number);
+int ferry__imports_take_all(ferry_chan *chan);
+void ferry__imports_sweep(ferry_chan *chan);
+void ferry__imports_free(ferry_chan *chan);
+
+/* parcel.c: the buffers of messages that the user holds. */
+enum {
+    MSG_START,
+    MSG_END,
+    MSG_PARCEL
+}; /* in a ferry_msg's reserved words */
+struct arrival;
+int ferry__parcel_stock(ferry_chan *chan, unsigned count);
+void ferry__parcel_fill(ferry_chan *chan, struct arrival *arrival, ferry_msg *msg);
+void ferry__parcel_release(ferry_chan *chan, void *parcel);
+void ferry__parcels_free(ferry_chan *chan);
+
+static inline int stalled(ferry_chan *chan, enum stall why)
+{
+    chan->tx.stall = why;
+    return -EAGAIN;
+}
+
+#endif

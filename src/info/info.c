@@ -1,0 +1,109 @@
+#include "chan/chan.h"
+#include "transport/address.h"
+#include "transport/shm_wire.h"
+#include "worker/paths.h"
+
+#include <ferry/ferry.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+struct report {
+    ferry_fact_fn *fn;
+    void *user;
+};
+
+const char *ferry_version(void)
+{
+    return FERRY_VERSION;
+}
+
+static void tell(const struct report *report, const char *section, const char *name, bool available,
+                 const char *detail)
+{
+    ferry_fact fact = {.section = section, .name = name, .available = available, .detail = detail};
+    report->fn(&fact, report->user);
+}
+
+static void tell_versions(const struct report *report)
+{
+    char text[16];
+    struct utsname system;
+    uname(&system);
+    tell(report, "version", "ferry", true, FERRY_VERSION);
+    snprintf(text, sizeof text, "%u", WIRE_VERSION);
+    tell(report, "version", "protocol", true, text);
+    snprintf(text, sizeof text, "%d", FERRY_MODULE_ABI);
+    tell(report, "version", "module_abi", true, text);
+    tell(report, "version", "linux", true, system.release);
+}
+
+static void tell_transports(const struct report *report)
+{
+    struct place place;
+    char text[sizeof place.folder + 64];
+    ferry__place_find(&place, NULL);
+    int err = ferry__place_check(&place, false);
+    bool usable = !err || err == -ENOENT;
+    if (usable)
+        snprintf(text, sizeof text, "shared memory; names are sockets in %s", place.folder);
+    else
+        snprintf(text, sizeof text, "%s", ferry_error());
+    tell(report, "transport", ferry__shm.name, usable, text);
+}
+
+static void tell_capabilities(const struct report *report)
+{
+    int pidfd = (int)syscall(SYS_pidfd_open, getpid(), 0);
+    tell(report, "capability", "pidfd", pidfd >= 0,
+         pidfd >= 0
+             ? "a peer's death is seen even if its forked child holds the socket"
+             : "needs Linux 5.3; a dead peer is missed while its forked child holds the socket");
+    ferry__close(&pidfd);
+    bool fence = ferry__fence_available();
+    tell(report, "capability", "membarrier", fence,
+         fence ? "busy channels send without a memory fence"
+               : "needs Linux 4.16, and no filter against it; every send pays for a memory fence");
+    char program[PATH_MAX];
+    bool found = ferry__find_worker_program(program, NULL) == 0;
+    tell(report, "capability", "spawn", found, found ? program : ferry_error());
+}
+
+static void tell_limits(const struct report *report)
+{
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    const struct {
+        const char *name, *detail;
+        uint64_t value;
+    } limits[] = {
+        {"message_bytes", "in a message, or in a call's arguments or result", FERRY_MAX_MESSAGE},
+        {"in_ring_bytes", "in a message that travels in a default ring", DEFAULT_RING / 4},
+        {"buffers_per_message", "on a message or a call", FERRY_MAX_BUFS},
+        {"buffers_returned", "from a call", FERRY_MAX_RETURNED},
+        {"buffers_lent", "pooled buffers that one peer holds", MOST_LOANS},
+        {"calls_in_flight", "accepted on one queue", FERRY_MAX_IN_FLIGHT},
+        {"descriptors", "ulimit -n; a channel takes two, and a buffer outside a pool one",
+         files.rlim_cur},
+    };
+    for (size_t i = 0; i < COUNT(limits); i++) {
+        ferry_fact fact = {.section = "limit",
+                           .name = limits[i].name,
+                           .available = true,
+                           .detail = limits[i].detail,
+                           .value = limits[i].value};
+        report->fn(&fact, report->user);
+    }
+}
+
+void ferry_info(ferry_fact_fn *fn, void *user)
+{
+    struct report report = {fn, user};
+    tell_versions(&report);
+    tell_transports(&report);
+    tell(&report, "device", "host", true, "sealed memfds, files and dma-bufs");
+    tell_capabilities(&report);
+    tell_limits(&report);
+}

@@ -1,0 +1,177 @@
+#include "base/memory.h"
+#include "base/process.h"
+#include "transport/address.h"
+#include "transport/shm_wire.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A listener that is there gets this long to answer, even from a connect that only polls. */
+#define ANSWER_TIME SECOND
+
+#define FIRST_RETRY (200 * MICROSECOND)
+#define SLOWEST_RETRY (20 * MILLISECOND)
+
+static int explain_refusal(const struct hello *answer, const struct terms *terms)
+{
+    switch (answer->refusal) {
+    case -EAGAIN:
+        return fail_plain(-EAGAIN, "the listener has too many clients waiting");
+    case -EACCES:
+        return fail(-EACCES, "its owner is another user, and admits no group of user %u",
+                    geteuid());
+    case -EPROTOTYPE:
+        return fail(-EPROTO, "it is %s, not %s", ferry__purpose_name(answer->terms.purpose),
+                    ferry__purpose_name(terms->purpose));
+    case -EMFILE:
+        return fail_plain(-EMFILE, "the peer has too many open files; raise its descriptor limit "
+                                   "(ulimit -n)");
+    case -ENOMEM:
+        return fail_plain(-ENOMEM, "the peer is out of memory, or at its memory limit");
+    case -EUSERS:
+        return fail_plain(-EUSERS, "the peer has as many clients as it takes");
+    default:
+        return fail_plain(-EPROTO, "the peer refused this end's greeting");
+    }
+}
+
+static int exchange_hellos(int socket, const struct terms *terms, int memory_fd, size_t memory_size,
+                           struct hello *answer, int fds[MOST_FDS], struct deadline *deadline)
+{
+    /* A listener that refuses this user has hung up already, leaving its reason to be read. */
+    int err = ferry__hello_send(socket, terms, 0, memory_fd, memory_size);
+    if (err && err != -EPIPE)
+        return err;
+    err = ferry__await_readable(socket, deadline);
+    if (err == -ETIMEDOUT)
+        return fail_plain(err, "the peer does not answer; it may be stopped, or at its descriptor "
+                               "limit");
+    if (!err)
+        err = ferry__hello_recv(socket, answer, &fds[0], &fds[1]);
+    return !err && answer->refusal ? explain_refusal(answer, terms) : err;
+}
+
+int ferry__shm_greet(struct link **out, int socket, const struct terms *terms, size_t memory_size,
+                     struct deadline *deadline)
+{
+    struct hello answer;
+    int fds[MOST_FDS] = {-1, -1};
+    int memory_fd = -1;
+    int err = ferry__memfd_new(&memory_fd, "ferry-channel", memory_size);
+    if (!err)
+        err = exchange_hellos(socket, terms, memory_fd, memory_size, &answer, fds, deadline);
+    if (!err)
+        err = ferry__shm_link_new(out, socket, fds[1], memory_fd, memory_size, &answer.terms);
+    ferry__close(&memory_fd);
+    ferry__close(&fds[0]);
+    if (err) {
+        ferry__close(&fds[1]);
+        close(socket);
+        return err;
+    }
+    (*out)->connector = true;
+    return 0;
+}
+
+/* Anyone can bind a name in a shared folder, so the connector checks whom it has reached too. */
+static int check_owner(int socket, const char *path)
+{
+    struct ucred owner = ferry__peer_credentials(socket);
+    struct stat status;
+    if (owner.uid == geteuid() || (stat(path, &status) == 0 && (status.st_mode & S_IWGRP) &&
+                                   (status.st_gid == getegid() || group_member(status.st_gid))))
+        return 0;
+    return fail(-EACCES, "its owner is another user (%u), and admits no group of user %u",
+                owner.uid, geteuid());
+}
+
+static int explain_no_connection(const char *path)
+{
+    int code = errno;
+    struct stat status;
+    if (code == ECONNREFUSED && stat(path, &status) == 0 && !S_ISSOCK(status.st_mode))
+        return fail_plain(-ENOTSOCK, "it is a file, not a socket");
+    if (code == ENOENT || code == ECONNREFUSED)
+        return fail_plain(-EAGAIN, "nothing is listening there");
+    if (code == EPROTOTYPE)
+        return fail_plain(-EPROTO, "it is some other program's socket");
+    if (code == EACCES)
+        return fail(-EACCES,
+                    "permission denied: it belongs to another user, who admits no group of "
+                    "user %u",
+                    geteuid());
+    errno = code;
+    return fail_errno("connect failed");
+}
+
+/* -EAGAIN: nobody is there yet. */
+static int dial(int *out, const struct place *place)
+{
+    int err = ferry__place_check(place, false);
+    if (err)
+        return err == -ENOENT ? fail_plain(-EAGAIN, "nothing is listening there") : err;
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return fail_errno("cannot make a socket");
+    if (connect(fd, (const struct sockaddr *)&place->socket, sizeof place->socket))
+        err = explain_no_connection(place->socket.sun_path);
+    else
+        err = check_owner(fd, place->socket.sun_path);
+    if (err)
+        close(fd);
+    else
+        *out = fd;
+    return err;
+}
+
+int ferry__shm_connect(struct link **out, const char *address, const struct terms *terms,
+                       size_t memory_size, struct deadline *deadline)
+{
+    struct place place;
+    int err = ferry__place_find(&place, address);
+    if (err)
+        return err;
+    for (int64_t pause = FIRST_RETRY;; pause = (int64_t)min_u64(2 * pause, SLOWEST_RETRY)) {
+        int socket;
+        err = dial(&socket, &place);
+        if (!err) {
+            struct deadline answer =
+                deadline_in((int64_t)max_u64(deadline_left(deadline), ANSWER_TIME));
+            err = ferry__shm_greet(out, socket, terms, memory_size, &answer);
+            if (!err)
+                return 0;
+        }
+        /* A new socket gets its group a moment after its name. */
+        bool too_early = err == -EACCES && pause < SLOWEST_RETRY;
+        if (err != -EAGAIN && err != -ECONNRESET && !too_early)
+            break;
+        int64_t left = deadline_left(deadline);
+        if (!left) {
+            err = too_early ? err : -ETIMEDOUT;
+            break;
+        }
+        ferry__nap((int64_t)min_u64(pause, left));
+    }
+    return fail(err, "cannot connect to %s: %s", place.socket.sun_path, ferry_error());
+}
+
+int ferry__shm_look(struct sighting *out, const char *address, struct deadline *deadline)
+{
+    static const struct terms looking = {.purpose = PURPOSE_LOOK};
+    struct place place;
+    int socket = -1;
+    int err = ferry__place_find(&place, address);
+    if (!err)
+        err = dial(&socket, &place);
+    if (err)
+        return err;
+    struct hello answer = {0};
+    int fds[MOST_FDS] = {-1, -1};
+    err = exchange_hellos(socket, &looking, -1, 0, &answer, fds, deadline);
+    if (err)
+        ferry__close(&fds[0]);
+    *out = (struct sighting){answer.terms, ferry__peer_credentials(socket).pid, fds[0]};
+    ferry__close(&fds[1]);
+    close(socket);
+    return err;
+}

@@ -1,0 +1,162 @@
+#include "base/memory.h"
+#include "base/monitor.h"
+#include "base/process.h"
+#include "transport/shm_wire.h"
+
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+
+struct shm_link {
+    struct link link;
+    /* The socket alone would miss a dead peer whose forked child still holds it. */
+    struct watch socket, process;
+};
+
+/* A handle's packet. Any shorter one is a knock. */
+struct note {
+    uint32_t number, flags;
+    uint64_t size;
+};
+
+static struct shm_link *shm_of(struct link *link)
+{
+    return container_of(link, struct shm_link, link);
+}
+
+int ferry__shm_link_new(struct link **out, int socket, int process_fd, int memory_fd,
+                        size_t memory_size, const struct terms *peer)
+{
+    struct shm_link *shm = calloc(1, sizeof *shm);
+    if (!shm)
+        return fail_memory();
+    struct ucred credentials = ferry__peer_credentials(socket);
+    shm->link = (struct link){
+        .transport = &ferry__shm,
+        .memory_size = memory_size,
+        .peer = *peer,
+        .peer_pid = credentials.pid,
+        .peer_uid = credentials.uid,
+        .fd = socket,
+        .process_fd = process_fd,
+    };
+    int err = ferry__map(&shm->link.memory, memory_fd, memory_size, true, false);
+    if (err) {
+        free(shm);
+        return err;
+    }
+    *out = &shm->link;
+    return 0;
+}
+
+static void shm_cut(struct link *link)
+{
+    shutdown(link->fd, SHUT_RDWR);
+}
+
+static void peer_ended(struct shm_link *shm)
+{
+    ferry__watch_mute(&shm->socket);
+    ferry__watch_mute(&shm->process);
+    shm->link.on_end(shm->link.owner);
+    shm_cut(&shm->link); /* wakes whoever polls the socket */
+}
+
+static void socket_ended(struct watch *watch)
+{
+    peer_ended(container_of(watch, struct shm_link, socket));
+}
+
+static void process_ended(struct watch *watch)
+{
+    peer_ended(container_of(watch, struct shm_link, process));
+}
+
+static int shm_watch(struct link *link)
+{
+    struct shm_link *shm = shm_of(link);
+    shm->socket.fd = link->fd;
+    shm->process.fd = link->process_fd;
+    ferry__monitor_lock();
+    int err = ferry__watch_start(&shm->socket, EPOLLRDHUP, socket_ended);
+    if (!err && link->process_fd >= 0)
+        err = ferry__watch_start(&shm->process, EPOLLIN, process_ended);
+    if (err)
+        ferry__watch_stop(&shm->socket);
+    ferry__monitor_unlock();
+    return err;
+}
+
+static int shm_give(struct link *link, const struct handle *handle)
+{
+    struct note note = {handle->number, handle->flags, handle->size};
+    struct packet packet = {.data = &note, .len = sizeof note, .fds = {handle->fd, -1}};
+    int err = ferry__packet_send(link->fd, &packet);
+    if (err == -ETOOMANYREFS)
+        return -EAGAIN;
+    errno = -err;
+    return !err || err == -EAGAIN || err == -EPIPE ? err : fail_errno("cannot send a descriptor");
+}
+
+static int shm_take(struct link *link, struct handle *handle, bool lossy)
+{
+    for (;;) {
+        struct note note;
+        struct packet packet = {.data = &note, .len = sizeof note};
+        /* Receiving at the descriptor limit destroys the descriptor; peeking does not. */
+        int err = ferry__packet_recv(link->fd, &packet, lossy ? 0 : MSG_PEEK);
+        if (err)
+            return err == -EAGAIN ? err : -EPIPE;
+        if (packet.fds_lost && packet.fds[0] < 0 && !lossy) {
+            errno = EMFILE;
+            return fail_errno("cannot receive a buffer");
+        }
+        while (!lossy && recv(link->fd, NULL, 0, MSG_DONTWAIT) < 0 && errno == ECONNRESET)
+            ;
+        if (packet.len == sizeof note) {
+            ferry__close(&packet.fds[1]);
+            *handle = (struct handle){packet.fds[0], note.number, note.flags, note.size};
+            return 0;
+        }
+        ferry__packet_close_fds(&packet);
+    }
+}
+
+static void shm_knock(struct link *link)
+{
+    /* If the socket is full, it is readable already. */
+    send(link->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static void shm_close(struct link *link)
+{
+    struct shm_link *shm = shm_of(link);
+    ferry__monitor_lock();
+    ferry__watch_stop(&shm->socket);
+    ferry__watch_stop(&shm->process);
+    ferry__close(&link->process_fd);
+    shm_cut(link);
+    ferry__monitor_unlock();
+}
+
+static void shm_destroy(struct link *link)
+{
+    munmap(link->memory, link->memory_size);
+    ferry__close(&link->process_fd);
+    ferry__close(&link->fd);
+    free(shm_of(link));
+}
+
+const struct transport ferry__shm = {
+    .name = "shm",
+    .listen = ferry__shm_listen,
+    .unlisten = ferry__shm_unlisten,
+    .connect = ferry__shm_connect,
+    .watch = shm_watch,
+    .give = shm_give,
+    .take = shm_take,
+    .knock = shm_knock,
+    .cut = shm_cut,
+    .close = shm_close,
+    .destroy = shm_destroy,
+};

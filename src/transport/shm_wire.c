@@ -1,0 +1,186 @@
+#include "transport/shm_wire.h"
+
+#include "base/memory.h"
+#include "base/process.h"
+
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+union control {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(MOST_FDS * sizeof(int))];
+};
+
+int ferry__packet_send(int socket, const struct packet *packet)
+{
+    int fds[MOST_FDS];
+    size_t count = 0;
+    for (size_t i = 0; i < MOST_FDS; i++)
+        if (packet->fds[i] >= 0)
+            fds[count++] = packet->fds[i];
+
+    struct iovec data = {packet->data, packet->len};
+    struct msghdr message = {.msg_iov = &data, .msg_iovlen = 1};
+    union control control = {.bytes = {0}};
+    if (count) {
+        control.header = (struct cmsghdr){.cmsg_len = CMSG_LEN(count * sizeof(int)),
+                                          .cmsg_level = SOL_SOCKET,
+                                          .cmsg_type = SCM_RIGHTS};
+        memcpy(control.bytes + CMSG_LEN(0), fds, count * sizeof(int));
+        message.msg_control = &control;
+        message.msg_controllen = CMSG_SPACE(count * sizeof(int));
+    }
+    if (sendmsg(socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0)
+        return 0;
+    return errno == ECONNRESET ? -EPIPE : error_negative(-errno);
+}
+
+int ferry__packet_recv(int socket, struct packet *packet, int flags)
+{
+    struct iovec data = {packet->data, packet->len};
+    union control control;
+    struct msghdr message = {.msg_iov = &data,
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control};
+    ssize_t len;
+    /* A peer that closed with packets unread causes one ECONNRESET; what it sent comes after. */
+    do
+        len = recvmsg(socket, &message, flags | MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    while (len < 0 && (errno == ECONNRESET || errno == EINTR));
+
+    packet->fds[0] = packet->fds[1] = -1;
+    if (len < 0)
+        return error_negative(-errno);
+    if (message.msg_controllen && control.header.cmsg_type == SCM_RIGHTS)
+        memcpy(packet->fds, control.bytes + CMSG_LEN(0), control.header.cmsg_len - CMSG_LEN(0));
+    packet->fds_lost = message.msg_flags & MSG_CTRUNC;
+    packet->len = len;
+    if (len)
+        return 0;
+    ferry__packet_close_fds(packet);
+    return -EPIPE;
+}
+
+void ferry__packet_close_fds(struct packet *packet)
+{
+    for (size_t i = 0; i < MOST_FDS; i++)
+        ferry__close(&packet->fds[i]);
+}
+
+struct ucred ferry__peer_credentials(int socket)
+{
+    struct ucred peer = {.uid = (uid_t)-1, .gid = (gid_t)-1};
+    socklen_t len = sizeof peer;
+    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &len);
+    return peer;
+}
+
+int ferry__shm_pair(int sockets[2])
+{
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets))
+        return fail_errno("cannot make a socket pair");
+    return 0;
+}
+
+int ferry__hello_send(int socket, const struct terms *terms, int refusal, int memory_fd,
+                      size_t memory_size)
+{
+    /* A pidfd works across PID namespaces. Where the kernel has none, the socket must do. */
+    int process_fd = refusal ? -1 : (int)syscall(SYS_pidfd_open, getpid(), 0);
+    if (!refusal && process_fd < 0 && errno != ENOSYS && errno != EPERM)
+        return fail_errno("cannot greet the peer");
+    struct hello hello = {WIRE_MAGIC, WIRE_VERSION, refusal, memory_fd >= 0, memory_size, *terms};
+    struct packet packet = {.data = &hello, .len = sizeof hello, .fds = {memory_fd, process_fd}};
+    int err = ferry__packet_send(socket, &packet);
+    ferry__close(&process_fd);
+    if (err == -ETOOMANYREFS)
+        return fail_plain(-EMFILE,
+                          "cannot greet the peer: this user has more descriptors in flight "
+                          "than the descriptor limit (ulimit -n) allows");
+    errno = -err;
+    return err ? fail_errno("cannot greet the peer") : 0;
+}
+
+int ferry__hello_recv(int socket, struct hello *hello, int *memory_fd, int *process_fd)
+{
+    *hello = (struct hello){0};
+    struct packet packet = {.data = hello, .len = sizeof *hello};
+    int err = ferry__packet_recv(socket, &packet, 0);
+    errno = -err;
+    if (err == -EAGAIN)
+        return err;
+    if (err == -EPIPE)
+        return fail_plain(-ECONNRESET, "the peer went away before it answered");
+    if (err)
+        return fail_errno("cannot read the peer's greeting");
+
+    if (hello->magic != WIRE_MAGIC) {
+        err = fail_plain(-EPROTO, "the peer does not speak ferry's protocol");
+    } else if (hello->version != WIRE_VERSION || packet.len != sizeof *hello) {
+        err = fail(-EPROTO,
+                   "the peer speaks version %u of ferry's protocol, and this library "
+                   "version %u",
+                   hello->version, WIRE_VERSION);
+    } else if (packet.fds_lost) {
+        errno = EMFILE;
+        err = fail_errno("cannot receive the peer's descriptors");
+    } else {
+        *memory_fd = hello->has_memory ? packet.fds[0] : -1;
+        *process_fd = packet.fds[hello->has_memory ? 1 : 0];
+        if (!hello->has_memory)
+            ferry__close(&packet.fds[1]);
+        return 0;
+    }
+    ferry__packet_close_fds(&packet);
+    return err;
+}
+
+int ferry__shm_admit(struct link **out, int socket, unsigned purpose)
+{
+    struct hello hello;
+    int memory_fd;
+    int process_fd;
+    int err = ferry__hello_recv(socket, &hello, &memory_fd, &process_fd);
+    if (err)
+        return err;
+    struct stat status;
+    *out = NULL;
+    if (hello.terms.purpose == PURPOSE_LOOK)
+        err = 0;
+    else if (hello.terms.purpose != purpose)
+        err = fail(-EPROTOTYPE, "a client wanted %s", ferry__purpose_name(hello.terms.purpose));
+    else if (!ferry__memfd_is_fixed(memory_fd) || fstat(memory_fd, &status) ||
+             (uint64_t)status.st_size != hello.memory_size)
+        err = fail_plain(-EPROTO, "a client sent memory that is not safe to map");
+    else
+        err = ferry__shm_link_new(out, socket, process_fd, memory_fd, hello.memory_size,
+                                  &hello.terms);
+    ferry__close(&memory_fd);
+    if (!*out)
+        ferry__close(&process_fd);
+    return err;
+}
+
+int ferry__shm_welcome(struct link **out, int socket, const struct terms *terms,
+                       struct deadline *deadline)
+{
+    struct link *link = NULL;
+    int err = ferry__await_readable(socket, deadline);
+    if (!err)
+        err = ferry__shm_admit(&link, socket, terms->purpose);
+    if (!link) {
+        if (!err || err == -ETIMEDOUT || err == -EAGAIN)
+            err = fail_plain(-EPROTO, "the peer sent no greeting");
+        ferry__hello_send(socket, terms, err, -1, 0);
+        close(socket);
+        return err;
+    }
+    err = ferry__hello_send(socket, terms, 0, -1, 0);
+    if (err)
+        ferry__shm.destroy(link);
+    else
+        *out = link;
+    return err;
+}

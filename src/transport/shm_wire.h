@@ -1,0 +1,60 @@
+/* What crosses the socket, and the pieces that the connecting and the listening code share. */
+#ifndef FERRY_TRANSPORT_SHM_WIRE_H
+#define FERRY_TRANSPORT_SHM_WIRE_H
+
+#include "transport/shm.h"
+
+#include <sys/socket.h>
+
+#define WIRE_MAGIC 0x79726566u /* "fery" */
+#define WIRE_VERSION 1u        /* of everything that two processes share */
+
+/* The first packet each way. Magic, version and refusal keep their places in every version. */
+struct hello {
+    uint32_t magic, version;
+    int32_t refusal; /* in the answer: 0, or a negative errno */
+    uint32_t has_memory;
+    uint64_t memory_size;
+    struct terms terms;
+};
+
+/* The descriptors with a hello: memory if has_memory (the connector's rings, or a listener's
+ * board), then the sender's pidfd if it has one. */
+#define MOST_FDS 2
+
+struct packet {
+    void *data;
+    size_t len;
+    int fds[MOST_FDS]; /* -1 where there is none */
+    bool fds_lost;     /* to the descriptor limit */
+};
+
+/* Neither waits, and neither sets an error text. Receiving sets `len`; -EPIPE is the end. */
+int ferry__packet_send(int socket, const struct packet *packet);
+int ferry__packet_recv(int socket, struct packet *packet, int flags);
+void ferry__packet_close_fds(struct packet *packet);
+
+struct ucred ferry__peer_credentials(int socket);
+
+/* Sends a hello with this process's pidfd. */
+int ferry__hello_send(int socket, const struct terms *terms, int refusal, int memory_fd,
+                      size_t memory_size);
+
+/* Receives a hello, whose descriptors the caller then owns. -EAGAIN: it has not come yet. */
+int ferry__hello_recv(int socket, struct hello *hello, int *memory_fd, int *process_fd);
+
+/* Makes a link, which owns `socket` and `process_fd` if this succeeds. `memory_fd` is only mapped.
+ */
+int ferry__shm_link_new(struct link **out, int socket, int process_fd, int memory_fd,
+                        size_t memory_size, const struct terms *peer);
+
+/* Reads a connector's hello and makes its link, which then owns the socket; or, for a look, sets
+ * `*out` to NULL. The caller sends the answer. */
+int ferry__shm_admit(struct link **out, int socket, unsigned purpose);
+
+int ferry__shm_listen(struct port **out, const char *address, const struct port_plan *plan);
+void ferry__shm_unlisten(struct port *port);
+int ferry__shm_connect(struct link **out, const char *address, const struct terms *terms,
+                       size_t memory_size, struct deadline *deadline);
+
+#endif

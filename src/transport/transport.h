@@ -1,0 +1,94 @@
+/* A transport connects two ends and moves bytes and handles between them. What they mean, and all
+ * waiting on them, is the channel's business. */
+#ifndef FERRY_TRANSPORT_TRANSPORT_H
+#define FERRY_TRANSPORT_TRANSPORT_H
+
+#include "base/clock.h"
+#include "base/util.h"
+
+enum purpose {
+    PURPOSE_CHANNEL = 1,
+    PURPOSE_WORKER,
+    PURPOSE_STREAM,
+    PURPOSE_LOOK, /* asks what is listening, and leaves */
+};
+
+/* What each end tells the other when they meet. */
+struct terms {
+    uint8_t purpose;
+    uint8_t accepts_files;
+    uint8_t can_fence;
+    uint8_t unused;
+    uint32_t wishes[3]; /* for the layer that the purpose names */
+};
+
+/* A descriptor, and what the channel says about it. */
+struct handle {
+    int fd;
+    uint32_t number;
+    uint32_t flags;
+    uint64_t size;
+};
+
+struct link {
+    const struct transport *transport;
+    void *memory; /* both ends see these bytes */
+    size_t memory_size;
+    bool connector; /* which end this is */
+    struct terms peer;
+    int32_t peer_pid; /* for display only */
+    uint32_t peer_uid;
+    int fd;         /* readable after a knock, a handle or the end */
+    int process_fd; /* readable when the peer's process has ended, or -1 */
+    /* Runs on the control thread when the peer closes or dies, perhaps more than once. */
+    void (*on_end)(void *owner);
+    void *owner;
+};
+
+/* A listening address. */
+struct port {
+    const struct transport *transport;
+};
+
+struct port_plan {
+    struct terms terms;
+    const char *group;
+    int board_fd; /* given to whoever looks, or -1; stays the owner's */
+    /* These run on the control thread. on_link takes the link if it returns 0; -EAGAIN tells the
+     * client to try again. on_trouble comes with ferry_error() set. */
+    int (*on_link)(void *owner, struct link *link);
+    void (*on_trouble)(void *owner, int err);
+    void *owner;
+};
+
+struct transport {
+    const char *name;
+    int (*listen)(struct port **out, const char *address, const struct port_plan *plan);
+    void (*unlisten)(struct port *port);
+    int (*connect)(struct link **out, const char *address, const struct terms *terms,
+                   size_t memory_size, struct deadline *deadline);
+
+    /* Starts calling on_end. */
+    int (*watch)(struct link *link);
+    /* Sends a handle, whose descriptor stays the caller's. -EAGAIN: too many are unread. */
+    int (*give)(struct link *link, const struct handle *handle);
+    /* Receives the next handle, passing over knocks. -EAGAIN: there is none. -EPIPE: nor will there
+     * be. At the descriptor limit it is -EMFILE and the handle stays, unless `lossy`: then it comes
+     * with a descriptor of -1. */
+    int (*take)(struct link *link, struct handle *handle, bool lossy);
+    /* Makes the peer's `fd` readable. Any thread, until destroy. */
+    void (*knock)(struct link *link);
+    /* Ends the link for both ends; what was given can still be taken. Any thread. */
+    void (*cut)(struct link *link);
+    /* Cuts the link and stops calling on_end. The memory stays until destroy. */
+    void (*close)(struct link *link);
+    void (*destroy)(struct link *link);
+};
+
+/* The transport for an address. */
+int ferry__transport_for(const struct transport **out, const char *address);
+
+/* Such as "a worker". */
+const char *ferry__purpose_name(unsigned purpose);
+
+#endif

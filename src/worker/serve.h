@@ -1,0 +1,97 @@
+/* The worker's side: a server has a session for each client, and a runner for each of its queues.
+ */
+#ifndef FERRY_WORKER_SERVE_H
+#define FERRY_WORKER_SERVE_H
+
+#include "base/lock.h"
+#include "chan/chan.h"
+#include "worker/catalog.h"
+#include "worker/wire.h"
+
+#include <ferry/server.h>
+#include <ferry/worker.h>
+
+#define MOST_CLIENTS 1024
+#define MOST_QUEUES 1024 /* of one client */
+
+struct ferry_server {
+    uint32_t generation;
+    uint32_t nonce;
+    ferry_chan_opts chan_opts;
+    ferry_listener *listener;
+    ferry_chan *parent; /* until it is served */
+    struct watch parent_process;
+    _Atomic bool asked_to_stop;
+    _Atomic unsigned stoppers; /* still in ferry_server_stop, though the run may have returned */
+    _Atomic bool draining;     /* every channel refuses new calls */
+    _Atomic uint32_t news;     /* a client has come, a runner has gone, or it is to stop */
+    struct bell bell;
+
+    pthread_mutex_t mutex; /* for what follows */
+    struct list runners;
+    size_t threads, sessions;
+    pthread_t last_finished; /* each finished thread is joined by the next, or by the server */
+    bool has_finished;
+
+    struct catalog catalog;
+};
+
+struct session {
+    ferry_server *server;
+    bool is_parent; /* it spawned this process, and may load anything */
+    uint64_t peer_id;
+    ferry_chan_opts chan_opts;
+    _Atomic uint32_t index;
+    size_t runners; /* under the server's mutex */
+};
+
+struct runner {
+    ferry_task task; /* first: the host's calls find the runner from it */
+    struct session *session;
+    ferry_chan *chan;
+    uint64_t id; /* 0 for the control queue */
+    struct list node;
+
+    /* Starting a call takes the lock, so whoever holds it knows which have started. */
+    struct lock lock;
+    uint64_t started;
+    _Atomic uint64_t finished;
+    _Atomic(const struct module *) running;
+    _Atomic uint64_t asked_to_stop; /* the call that was running when it was cancelled */
+    uint64_t cancelled[FERRY_MAX_IN_FLIGHT / 64];
+
+    /* The call in hand. */
+    uint32_t signal_count;
+    uint64_t kept_mask;
+    unsigned returned_count;
+    void *scratch;
+    size_t scratch_size;
+    ferry_task_buf bufs[FERRY_MAX_BUFS];
+    struct arrival arrival;
+    ferry_buf *kept[FERRY_MAX_BUFS];
+    struct range returned[FERRY_MAX_RETURNED];
+};
+
+static inline struct runner *runner_of(const ferry_task *task)
+{
+    return container_of(task, struct runner, task);
+}
+
+/* server.c: starts a thread for a queue of the session. It takes `chan`, even if it fails. */
+int ferry__runner_start(struct session *session, ferry_chan *chan, uint64_t id);
+
+/* runner.c */
+/* Runs calls until the client or the server ends. */
+void ferry__runner_serve(struct runner *runner);
+/* Sends a reply with no payload or buffers, in the middle of a call. */
+int ferry__runner_tell(struct runner *runner, const struct reply_header *header);
+/* With the server's mutex held. Returns as ferry_event_cancel. */
+int ferry__runner_cancel(struct runner *runner, uint64_t call);
+
+/* control.c: NULL if there is no such function. */
+ferry_function *ferry__control_function(uint32_t id);
+
+/* task.c */
+extern const ferry_host ferry__host;
+
+#endif

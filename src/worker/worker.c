@@ -1,0 +1,261 @@
+/* A worker as its client sees it: starting, asking it things, and ending. */
+#include "base/log.h"
+#include "worker/client.h"
+#include "worker/paths.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define DEFAULT_GRACE (2 * SECOND)
+#define START_TIME (30 * SECOND)
+#define SOONEST_HELLO SECOND
+
+/* Its sockets close a moment before a process can be reaped. One that lives on without them is of
+ * no more use, and is killed. */
+#define DYING_TIME SECOND
+
+static const ferry_worker_opts default_opts;
+
+int ferry__worker_explain(ferry_worker *worker, int err)
+{
+    if (err == -EPIPE)
+        return fail_plain(err, "the worker has stopped taking calls");
+    if (err != -ECONNRESET)
+        return fail(err, "the connection to the worker has failed: %s", ferry_error());
+    if (!worker->child.pid)
+        return fail(err, "the worker (pid %d) died, or was cut off", worker->pid);
+    struct deadline dying = deadline_in(DYING_TIME);
+    ferry__child_reap(&worker->child, &dying);
+    return fail(err, "the worker (pid %d) %s", worker->pid, worker->child.fate);
+}
+
+static ferry_request control_request(struct control_call *call, enum control_function function,
+                                     const void *args, size_t args_len)
+{
+    return (ferry_request){.fn = function,
+                           .args = args,
+                           .args_len = args_len,
+                           .result = call->result,
+                           .result_cap = sizeof call->result - 1};
+}
+
+int ferry__control_begin(struct control_call *call, ferry_worker *worker,
+                         enum control_function function, const void *args, size_t args_len)
+{
+    if (inherited(worker->generation))
+        return fail_inherited();
+    ferry_request request = control_request(call, function, args, args_len);
+    return ferry__submit_unattended(worker->control, &request, &call->event);
+}
+
+static int control_end(struct control_call *call, uint32_t *result, int64_t timeout_ns)
+{
+    ferry_reply reply;
+    int err = ferry_event_wait(call->event, &reply, timeout_ns);
+    ferry_event_unref(call->event);
+    if (err)
+        return err == -ETIMEDOUT ? fail_plain(err, "the worker does not answer") : err;
+    while (reply.nbufs)
+        ferry_buf_unref(reply.bufs[--reply.nbufs]);
+    if (reply.status < 0) {
+        call->result[reply.result_len] = '\0';
+        ferry__make_printable(call->result);
+        return fail(reply.status, "%s", call->result);
+    }
+    if (result && reply.result_len != sizeof *result)
+        return fail_plain(-EPROTO, "the worker's answer has the wrong size");
+    if (result)
+        memcpy(result, call->result, sizeof *result);
+    return 0;
+}
+
+int ferry__control_end(struct control_call *call, uint32_t *result)
+{
+    return control_end(call, result, FERRY_FOREVER);
+}
+
+int ferry__worker_control(ferry_worker *worker, enum control_function function, const void *args,
+                          size_t args_len, uint32_t *result)
+{
+    struct control_call call;
+    int err = ferry__control_begin(&call, worker, function, args, args_len);
+    return err ? err : ferry__control_end(&call, result);
+}
+
+static int worker_new(ferry_worker **out, const ferry_worker_opts *opts)
+{
+    ferry_worker *worker = calloc(1, sizeof *worker);
+    if (!worker)
+        return fail_memory();
+    worker->generation = ferry__generation;
+    worker->refs = 1;
+    worker->grace_ns = opts->grace_ns ? opts->grace_ns : DEFAULT_GRACE;
+    worker->spin_ns = opts->spin_ns;
+    worker->child.pidfd = -1;
+    pthread_mutex_init(&worker->child.mutex, NULL);
+    pthread_mutex_init(&worker->mutex, NULL);
+    list_init(&worker->queues);
+    *out = worker;
+    return 0;
+}
+
+void ferry__worker_unref(ferry_worker *worker)
+{
+    if (count_unref(&worker->refs))
+        free(worker);
+}
+
+static ferry_chan_opts control_opts(const ferry_worker_opts *opts)
+{
+    return (ferry_chan_opts){.ring_size = SMALLEST_RING, .spin_ns = opts->spin_ns};
+}
+
+/* Takes `chan`, even if it fails. */
+static int say_hello(ferry_worker *worker, ferry_chan *chan, const ferry_worker_opts *opts,
+                     struct deadline *deadline)
+{
+    struct control_hello hello = {opts->spin_ns, opts->accept_files, opts->index};
+    struct control_call call;
+    int err = ferry__queue_new(&worker->control, worker, chan);
+    if (!err)
+        err = ferry__control_begin(&call, worker, CONTROL_HELLO, &hello, sizeof hello);
+    return err ? err
+               : control_end(&call, &worker->nonce,
+                             (int64_t)max_u64(deadline_left(deadline), SOONEST_HELLO));
+}
+
+/* Hands over a worker that has started, or closes one that has not, keeping the error's text. */
+static int deliver(ferry_worker **out, ferry_worker *worker, int err)
+{
+    if (!err) {
+        *out = worker;
+        return 0;
+    }
+    char why[ERROR_TEXT_MAX];
+    snprintf(why, sizeof why, "%s", ferry_error());
+    worker->grace_ns = 0;
+    ferry_worker_close(worker);
+    return fail(err, "%s", why);
+}
+
+int ferry_worker_spawn(ferry_worker **out, const ferry_worker_opts *opts)
+{
+    opts = opts ? opts : &default_opts;
+    ferry_worker *worker;
+    int err = worker_new(&worker, opts);
+    if (err)
+        return err;
+    struct deadline deadline = deadline_in(START_TIME);
+    ferry_chan_opts chan_opts = control_opts(opts);
+    ferry_chan *chan;
+    int socket;
+    err = ferry__child_spawn(&worker->child, &socket, opts);
+    worker->pid = worker->child.pid;
+    if (!err && (err = ferry__chan_greet(&chan, socket, &chan_opts, PURPOSE_WORKER, &deadline)) &&
+        err == -ECONNRESET)
+        ferry__worker_explain(worker, err);
+    if (!err)
+        err = say_hello(worker, chan, opts, &deadline);
+    if (err && opts->memory_limit)
+        ferry__error_format("%s (its memory limit is %zu bytes)", ferry_error(),
+                            opts->memory_limit);
+    if (!err)
+        ferry__log(FERRY_LOG_INFO, "spawned a worker (pid %d)", worker->pid);
+    return deliver(out, worker, err);
+}
+
+int ferry_worker_connect(ferry_worker **out, const char *address, const ferry_worker_opts *opts,
+                         int64_t timeout_ns)
+{
+    opts = opts ? opts : &default_opts;
+    ferry_worker *worker;
+    int err = worker_new(&worker, opts);
+    if (err)
+        return err;
+    struct deadline deadline = deadline_in(timeout_ns);
+    ferry_chan_opts chan_opts = control_opts(opts);
+    ferry_chan *chan;
+    err = ferry__connect(&chan, address, &chan_opts, (struct terms){.purpose = PURPOSE_WORKER},
+                         &deadline);
+    if (!err) {
+        worker->pid = chan->link->peer_pid;
+        err = say_hello(worker, chan, opts, &deadline);
+    }
+    return deliver(out, worker, err);
+}
+
+static int control_by_name(ferry_worker *worker, enum control_function function, const char *name,
+                           uint32_t *result)
+{
+    if (!name || !*name)
+        return fail_plain(-EINVAL, "the name is empty");
+    if (strnlen(name, PATH_MAX) == PATH_MAX)
+        return fail(-ENAMETOOLONG, "the name is too long: the most is %d bytes", PATH_MAX - 1);
+    /* A path is relative to the caller's folder, which need not be the worker's. */
+    char path[PATH_MAX];
+    if (function != CONTROL_FIND && strchr(name, '/') && realpath(name, path))
+        name = path;
+    return ferry__worker_control(worker, function, name, strlen(name) + 1, result);
+}
+
+int ferry_worker_load(ferry_worker *worker, const char *module)
+{
+    return control_by_name(worker, CONTROL_LOAD, module, NULL);
+}
+
+int ferry_worker_unload(ferry_worker *worker, const char *module)
+{
+    return control_by_name(worker, CONTROL_UNLOAD, module, NULL);
+}
+
+int ferry_worker_find(ferry_worker *worker, const char *name, ferry_fn *out)
+{
+    uint32_t id = 0;
+    int err = control_by_name(worker, CONTROL_FIND, name, &id);
+    if (!err)
+        *out = (ferry_fn)worker->nonce << 32 | id;
+    return err;
+}
+
+int ferry_worker_kill(ferry_worker *worker)
+{
+    if (inherited(worker->generation))
+        return fail_inherited();
+    if (!worker->child.pid)
+        return fail_plain(-EPERM, "only a spawned worker can be killed; this one was connected to");
+    ferry__child_kill(&worker->child);
+    return 0;
+}
+
+void ferry_worker_describe(ferry_worker *worker, ferry_worker_info *info)
+{
+    ferry_chan_info control;
+    ferry_chan_describe(worker->control->chan, &control);
+    *info = (ferry_worker_info){.transport = control.transport,
+                                .error = control.error,
+                                .pid = worker->pid,
+                                .spawned = worker->child.pid != 0};
+}
+
+void ferry_worker_close(ferry_worker *worker)
+{
+    if (!worker)
+        return;
+    if (inherited(worker->generation)) {
+        ferry__abandon(worker);
+        return;
+    }
+    struct deadline grace = deadline_in(worker->grace_ns);
+    pthread_mutex_lock(&worker->mutex);
+    while (!list_empty(&worker->queues))
+        ferry__queue_shut(container_of(list_pop(&worker->queues), ferry_queue, node), &grace);
+    pthread_mutex_unlock(&worker->mutex);
+    if (worker->control) {
+        ferry__queue_shut(worker->control, &(struct deadline){0});
+        ferry_queue_close(worker->control);
+    }
+    if (worker->child.pid)
+        ferry__child_reap(&worker->child, &grace);
+    ferry__close(&worker->child.pidfd);
+    ferry__worker_unref(worker);
+}
