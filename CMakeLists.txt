@@ -53,7 +53,7 @@ endif()
 if(FERRY_TESTS)
   add_subdirectory(tests)
 endif()
-if(FERRY_BENCH AND EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
+if(FERRY_BENCH)
   add_subdirectory(bench)
 endif()
 

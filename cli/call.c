@@ -224,10 +224,10 @@ const struct command call_command = {
     .min_operands = 2,
     .max_operands = 2,
     .summary = "Call a function in a worker",
-    .details = "A TARGET that has a slash and ends in .so is a module to spawn a worker for; any\n"
-               "other is the address of a running one. The function's result goes to standard\n"
-               "output, or to standard error if --out goes there. A negative status is a failure\n"
-               "and leaves --out untouched. A FILE of - is a standard stream.\n",
+    .details = "A TARGET that has a slash and ends in .so is a module to spawn a worker for;\n"
+               "any other is the address of a running one. The function's result goes to\n"
+               "standard output, or to standard error if --out goes there. A negative status\n"
+               "is a failure and leaves --out untouched. A FILE of - is a standard stream.\n",
     .options =
         {
             {"in", "FILE", "pass a copy of FILE as buffer 0", &in_path},

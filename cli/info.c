@@ -67,8 +67,8 @@ const struct command info_command = {
     .name = "info",
     .operands = "",
     .summary = "Show what ferry can do on this machine",
-    .details = "Lists versions, transports, devices, capabilities and limits. For whatever is not\n"
-               "available, it says why not and what to do.\n",
+    .details = "Lists versions, transports, devices, capabilities and limits. For whatever is\n"
+               "not available, it says why not and what to do.\n",
     .options = {{"json", NULL, "print JSON", &as_json}},
     .run = run_info,
 };

@@ -69,11 +69,11 @@ const struct command serve_command = {
     .min_operands = 2,
     .max_operands = INT_MAX,
     .summary = "Run a worker for clients to connect to",
-    .details =
-        "ADDRESS is a name in the socket folder ($FERRY_DIR, else /tmp/ferry-$UID) or, if it\n"
-        "has a slash, the path of a socket. A MODULE with a slash is a path; any other is\n"
-        "looked for in $FERRY_MODULE_PATH and among ferry's own, such as 'example'.\n"
-        "SIGTERM or Ctrl-C lets accepted calls finish and removes the socket.\n",
+    .details = "ADDRESS is a name in the socket folder ($FERRY_DIR, else /tmp/ferry-$UID) or,\n"
+               "if it has a slash, the path of a socket. A MODULE with a slash is a path; any\n"
+               "other is looked for in $FERRY_MODULE_PATH and among ferry's own, such as\n"
+               "'example'. SIGTERM or Ctrl-C removes the socket and lets accepted calls\n"
+               "finish.\n",
     .options =
         {
             {"group", "GROUP", "also admit this group's members, by name or number", &group},

@@ -4,7 +4,6 @@ include(CMakePackageConfigHelpers)
 set(private_dir ${CMAKE_INSTALL_LIBDIR}/ferry)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/ferry)
 
-set_target_properties(ferry_static PROPERTIES EXPORT_NAME static)
 install(TARGETS ferry ferry_static EXPORT ferry)
 install(DIRECTORY include/ferry TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)

@@ -1,0 +1,22 @@
+# ferry_shell_test(NAME SCRIPT [VARIABLE=VALUE...]) registers a script that is built on harness.sh.
+function(ferry_shell_test name script)
+  add_test(NAME ${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "BUILD=${PROJECT_BINARY_DIR};SOURCE=${PROJECT_SOURCE_DIR};${ARGN}"
+    SKIP_RETURN_CODE 77
+    TIMEOUT 300)
+endfunction()
+
+ferry_shell_test(dev dev.sh)
+if(NOT FERRY_CLI)
+  return()
+endif()
+
+ferry_add_module(cli_test_module awkward ${CMAKE_CURRENT_BINARY_DIR} awkward.c)
+foreach(name usage info call output serve group example_module)
+  ferry_shell_test(cli_${name} ${name}.sh)
+endforeach()
+if(FERRY_EXAMPLES)
+  ferry_shell_test(examples examples.sh)
+  ferry_shell_test(demo demo.sh)
+endif()

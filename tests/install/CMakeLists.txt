@@ -1,0 +1,5 @@
+# A sanitized library cannot be linked into a user's plain program.
+if(FERRY_CLI AND NOT FERRY_SANITIZE)
+  ferry_shell_test(install install.sh
+    CC=${CMAKE_C_COMPILER} CMAKE=${CMAKE_COMMAND} LIBDIR=${CMAKE_INSTALL_LIBDIR})
+endif()
