@@ -47,6 +47,17 @@ int pattern_file(size_t size, uint64_t seed)
     return filled(fd, size, seed);
 }
 
+int reopen_read_only(int fd)
+{
+    char path[32];
+
+    assert_sys(snprintf(path, sizeof path, "/proc/self/fd/%d", fd));
+    int reopened = assert_sys(open(path, O_RDONLY | O_CLOEXEC));
+
+    assert_sys(close(fd));
+    return reopened;
+}
+
 ferry_buf *buf_adopting(int fd, const ferry_buf_opts *opts)
 {
     ferry_buf *buf = NULL;

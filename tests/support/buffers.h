@@ -12,6 +12,8 @@ ferry_buf *pattern_pooled(ferry_pool *pool, size_t size, uint64_t seed);
 int pattern_memfd(size_t size, uint64_t seed, unsigned flags);
 /* A regular file without a name, open for reading and writing. */
 int pattern_file(size_t size, uint64_t seed);
+/* Closes `fd`, and returns a descriptor of the same file that is open for reading only. */
+int reopen_read_only(int fd);
 
 /* Maps all of `fd`, and closes it. */
 ferry_buf *buf_adopting(int fd, const ferry_buf_opts *opts);

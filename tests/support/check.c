@@ -34,7 +34,7 @@ void check_result(int result, int code, const char *phrase, const char *call, co
     if (result != code)
         fail_at(file, line, "%s gave %d (%s), not %d (%s); last error: %s", call, result,
                 code_name(result), code, code_name(code), ferry_error());
-    if (code != 0 && (!*ferry_error() || !strcasestr(ferry_error(), phrase)))
+    if (code != 0 && (strcmp(ferry_error(), "no error") == 0 || !strcasestr(ferry_error(), phrase)))
         fail_at(file, line, "%s said \"%s\", which lacks \"%s\"", call, ferry_error(), phrase);
 }
 

@@ -1,0 +1,1 @@
+ferry_test(base SOURCES basics.c info.c log.c LABELS threads)
