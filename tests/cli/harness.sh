@@ -23,6 +23,7 @@ exits() {
     shift
     "$@" >stdout 2>stderr || status=$?
     ((status == wanted)) || die "$* exited with $status, not $wanted" "$(head -c 4000 stderr)"
+    lacks stderr 'Sanitizer|runtime error:' # their exit status is 1 too, and a worker's is not seen
 }
 
 # holds FILE TEXT: the file is exactly the text.
