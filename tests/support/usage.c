@@ -101,3 +101,9 @@ rlim_t set_limit(int resource, rlim_t value)
     assert_sys(setrlimit(resource, &limit));
     return before;
 }
+
+void require_descriptors(rlim_t count)
+{
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){count, count}) < 0)
+        skip_because("the hard limit on descriptors is too low");
+}

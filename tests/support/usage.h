@@ -24,5 +24,7 @@ void assert_no_leaks_since(holdings before);
 
 /* Sets a soft limit, such as RLIMIT_NOFILE, and returns the one before. */
 rlim_t set_limit(int resource, rlim_t value);
+/* Raises the descriptor limit to `count`, or skips the case. */
+void require_descriptors(rlim_t count);
 
 #endif

@@ -123,6 +123,45 @@ TEST(a_wait_sends_what_was_held_back_for_more)
     peer_finish(other);
 }
 
+TEST(receiving_without_asking_the_poller_loses_no_later_wake_up)
+{
+    chan_pair pair = pair_open(NULL);
+    ferry_poller *poller = poller_watching(pair.rx, FERRY_READABLE);
+
+    for (uint64_t count = 0; count < 4; count++) {
+        expect_none_ready(poller);
+        for (uint64_t seed = 0; seed < count; seed++)
+            give_buf(pair.tx, pattern_buf(64, seed, NULL));
+        for (uint64_t seed = 0; seed < count; seed++)
+            expect_buf(pair.rx, 64, seed);
+        expect_nothing(pair.rx);
+        send_numbers(pair.tx, 1);
+        assert_ok(ferry_poller_wait(poller, &(ferry_ready){0}, PATIENCE));
+        expect_numbers(pair.rx, 1);
+    }
+    ferry_poller_close(poller);
+    pair_close(pair);
+}
+
+/* Or a server that then receives without a time-out would hang on one client. */
+TEST(a_reservation_does_not_make_a_channel_readable)
+{
+    chan_pair pair = pair_open(SMALL_RING);
+    ferry_poller *poller = poller_watching(pair.rx, FERRY_READABLE);
+    void *slot = NULL;
+
+    for (uint64_t round = 0; round < 20; round++) { /* some of these wrap around the ring */
+        assert_ok(ferry_chan_reserve(pair.tx, 3000, &slot, PATIENCE));
+        expect_none_ready(poller);
+        pattern_fill(slot, 3000, round);
+        assert_ok(ferry_chan_commit(pair.tx, 3000, 0));
+        expect_ready(poller, pair.rx, FERRY_READABLE);
+        expect_pattern(pair.rx, 3000, round);
+    }
+    ferry_poller_close(poller);
+    pair_close(pair);
+}
+
 enum {
     CHANNELS = 300,
     MESSAGES = SANITIZED ? 10000 : 40000
@@ -134,10 +173,8 @@ static chan_pair pairs[CHANNELS];
 static ferry_poller *crowd_open(void)
 {
     ferry_poller *poller = NULL;
-    struct rlimit limit;
 
-    assert_sys(getrlimit(RLIMIT_NOFILE, &limit));
-    set_limit(RLIMIT_NOFILE, limit.rlim_max);
+    require_descriptors(8 * CHANNELS);
     assert_ok(ferry_poller_open(&poller));
     for (size_t i = 0; i < CHANNELS; i++) {
         pairs[i] = pair_open(SMALL_RING);

@@ -117,9 +117,9 @@ enum {
     RACES = SANITIZED ? 30000 : 200000
 };
 
-static unsigned char received[RACES], recalled[RACES];
+static unsigned char *received, recalled[RACES];
 
-static void receive_until_closed(void *chan)
+static void receive_until_closed(ferry_chan *chan)
 {
     uint64_t least = 0;
     ferry_msg msg;
@@ -141,9 +141,9 @@ static void receive_until_closed(void *chan)
 
 TEST(when_a_recall_races_the_receiver_exactly_one_wins)
 {
-    chan_pair pair = pair_open(SMALL_RING);
+    received = shared_memory(RACES);
+    peer other = peer_start(receive_until_closed, SMALL_RING);
     ferry_pool *pool = pool_with(NULL);
-    pthread_t receiver = thread_start(receive_until_closed, pair.rx);
     uint64_t random = 1;
 
     for (uint64_t number = 0; number < RACES; number++) {
@@ -152,23 +152,22 @@ TEST(when_a_recall_races_the_receiver_exactly_one_wins)
         ferry_buf *buf = number % 8 ? NULL : pattern_pooled(pool, 64, number);
 
         pattern_fill(words + 1, extra, number);
-        assert_ok(ferry_chan_send_bufs(pair.tx, words, sizeof number + extra, &buf, buf != NULL,
+        assert_ok(ferry_chan_send_bufs(other.chan, words, sizeof number + extra, &buf, buf != NULL,
                                        FERRY_RECALLABLE, PATIENCE));
         ferry_buf_unref(buf);
         if (number % 1000 == 0)
-            assert_ok(ferry_chan_flush(pair.tx, PATIENCE)); /* the receiver wins on one core too */
+            assert_ok(
+                ferry_chan_flush(other.chan, PATIENCE)); /* the receiver wins on one core too */
         else if (number % 2)
             spin_for((int64_t)random_size(&random, 11));
-        int result = ferry_chan_recall(pair.tx, ferry_chan_ticket(pair.tx));
+        int result = ferry_chan_recall(other.chan, ferry_chan_ticket(other.chan));
         assert_true(result == 0 || result == -EALREADY);
         recalled[number] = result == 0;
     }
-    ferry_chan_close(pair.tx);
-    thread_join(receiver);
+    peer_finish(other);
 
     for (size_t number = 0; number < RACES; number++)
         assert_int_equal(received[number] + recalled[number], 1);
     assert_non_null(memchr(recalled, 1, RACES));
-    ferry_chan_close(pair.rx);
     ferry_pool_close(pool);
 }

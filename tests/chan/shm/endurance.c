@@ -47,6 +47,25 @@ TEST(a_million_one_use_buffers_leave_both_sides_flat)
     peer_finish(other);
 }
 
+TEST(thousands_of_live_buffers_cross_one_channel_again_and_again)
+{
+    static ferry_buf *live[5000];
+
+    require_descriptors(3 * COUNT_OF(live));
+    peer other = peer_start(echo, NULL);
+
+    for (size_t i = 0; i < 3 * COUNT_OF(live); i++) {
+        size_t which = i % COUNT_OF(live);
+
+        if (!live[which])
+            live[which] = pattern_buf(64, which, NULL);
+        assert_shared((chan_pair){other.chan, other.chan}, live[which], true);
+    }
+    peer_finish(other);
+    for (size_t i = 0; i < COUNT_OF(live); i++)
+        ferry_buf_unref(live[i]);
+}
+
 static ferry_pool *pool;
 
 static void send_a_pooled_buffer(ferry_chan *chan, uint64_t seed)

@@ -164,6 +164,36 @@ TEST(a_large_send_names_the_limit_and_leaves_the_channel_usable)
     pair_close(pair);
 }
 
+enum {
+    KEPT_BY_SENDER = 600
+};
+
+static void receive_and_keep_nothing(ferry_chan *from)
+{
+    set_limit(RLIMIT_NOFILE, 256);
+    for (uint64_t seed = 0; seed < KEPT_BY_SENDER; seed++) {
+        ferry_msg msg;
+
+        assert_eventually(ferry_chan_recv(from, &msg, PATIENCE) == 0);
+        assert_buf(msg.bufs[0], 64, seed);
+        ferry_chan_release(from, &msg);
+    }
+}
+
+TEST(buffers_that_only_the_sender_keeps_cannot_use_up_the_receivers_descriptors)
+{
+    peer other = peer_start(receive_and_keep_nothing, NULL);
+    ferry_buf *kept[KEPT_BY_SENDER];
+
+    for (uint64_t seed = 0; seed < KEPT_BY_SENDER; seed++) {
+        kept[seed] = pattern_buf(64, seed, NULL);
+        send_buf(other.chan, kept[seed]);
+    }
+    peer_finish(other);
+    for (size_t i = 0; i < KEPT_BY_SENDER; i++)
+        ferry_buf_unref(kept[i]);
+}
+
 /* Descriptors in flight count against their sender's limit, unless it is root. */
 static void starve_one_peer_and_serve_another(void *unused)
 {

@@ -144,6 +144,22 @@ TEST(a_peer_passes_on_the_buffer_itself_if_its_pool_allows)
     pass_on_from_a_pool(ANY_PEER, true);
 }
 
+TEST(a_buffer_that_was_passed_on_stays_intact_when_the_one_in_the_middle_leaves)
+{
+    chan_pair first_hop = pair_open(NULL);
+    chan_pair second_hop = pair_open(NULL);
+    ferry_pool *pool = pool_with(ANY_PEER);
+
+    give_buf(first_hop.tx, pattern_pooled(pool, KIB, 1));
+    give_buf(second_hop.tx, recv_buf(first_hop.rx));
+    ferry_chan_close(second_hop.tx);
+    pair_close(first_hop);
+    churn(pool, KIB);
+    expect_buf(second_hop.rx, KIB, 1);
+    ferry_chan_close(second_hop.rx);
+    ferry_pool_close(pool);
+}
+
 TEST(a_pooled_buffer_that_is_sent_back_is_the_original_and_then_returns_to_its_pool)
 {
     peer other = peer_start(echo, NULL);
