@@ -24,6 +24,15 @@ ferry_chan *test_accept(ferry_listener *listener)
     return chan;
 }
 
+bool address_is_free(void)
+{
+    ferry_listener *listener = NULL;
+
+    ferry_listen(&listener, test_address(), NULL);
+    ferry_listener_close(listener);
+    return listener != NULL;
+}
+
 chan_pair pair_open(const ferry_chan_opts *opts)
 {
     ferry_listener *listener = test_listen(opts);

@@ -13,6 +13,7 @@ const char *test_address(void);
 ferry_listener *test_listen(const ferry_chan_opts *opts);
 ferry_chan *test_connect(const ferry_chan_opts *opts);
 ferry_chan *test_accept(ferry_listener *listener);
+bool address_is_free(void);
 
 /* Both ends in this process. They are alike; the names say which way a case mostly sends. */
 typedef struct {

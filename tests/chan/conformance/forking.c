@@ -139,15 +139,6 @@ static void kill_a_listener_after(pid_t (*forking)(void))
     kill_after_it_forks((peer){test_connect(NULL), server});
 }
 
-static bool address_is_free(void)
-{
-    ferry_listener *listener = NULL;
-
-    ferry_listen(&listener, test_address(), NULL);
-    ferry_listener_close(listener);
-    return listener != NULL;
-}
-
 TEST(a_listener_that_forked_before_it_died_is_dead)
 {
     kill_a_listener_after(fork);

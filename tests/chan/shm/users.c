@@ -170,7 +170,7 @@ static void visit_from_a_container(void *unused)
     milestone_reach(1);
     expect_end(chan, -ECONNRESET);
     ferry_chan_close(chan);
-    pair_close(pair_open(NULL));
+    assert_eventually(address_is_free()); /* a dying process closes its sockets one by one */
 }
 
 TEST(two_containers_that_share_only_the_socket_folder_work_in_full)
