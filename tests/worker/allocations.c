@@ -1,29 +1,12 @@
 /* A small call allocates nothing, in the caller or in the worker. */
 #include "rig.h"
 
-static atomic_int allocations;
-
-/* A sanitizer has an allocator of its own. */
-#if !SANITIZED
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): glibc's own names */
-#define COUNTED(name, real, parameters, ...)                                                       \
-    void *real parameters;                                                                         \
-    void *name parameters                                                                          \
-    {                                                                                              \
-        allocations++;                                                                             \
-        return real(__VA_ARGS__);                                                                  \
-    }
-COUNTED(malloc, __libc_malloc, (size_t size), size)
-COUNTED(calloc, __libc_calloc, (size_t nmemb, size_t size), nmemb, size)
-COUNTED(realloc, __libc_realloc, (void *ptr, size_t size), ptr, size)
-COUNTED(aligned_alloc, __libc_memalign, (size_t alignment, size_t size), alignment, size)
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-#endif
+#include "support/allocations.h"
 
 static int report_allocations(ferry_task *task)
 {
     (void)task;
-    return allocations;
+    return (int)count_allocations();
 }
 
 static void offer_allocations(ferry_server *server)
@@ -49,8 +32,7 @@ static void call_every_way(const rig *r, const ferry_request *request)
 /* Takes the reference to `buf`, which may be NULL. */
 static void assert_no_allocations_with(ferry_buf *buf)
 {
-    if (SANITIZED)
-        skip_because("a sanitizer replaces the allocator");
+    require_plain_build();
     rig r = rig_serve(&(server_plan){.address = "counted", .prepare = offer_allocations});
     uint64_t result;
     ferry_request count = *REQUEST(&r, "allocations");
@@ -59,10 +41,11 @@ static void assert_no_allocations_with(ferry_buf *buf)
                                   .nbufs = buf != NULL);
 
     call_every_way(&r, &echo);
-    int in_worker = call_on(r.queue, &count), in_caller = allocations;
+    int in_worker = call_on(r.queue, &count);
+    size_t in_caller = count_allocations();
     assert_true(in_worker > 0 && in_caller > 0);
     call_every_way(&r, &echo);
-    assert_int_equal(allocations, in_caller);
+    assert_int_equal(count_allocations(), in_caller);
     assert_int_equal(call_on(r.queue, &count), in_worker);
     ferry_buf_unref(buf);
     rig_close(&r);

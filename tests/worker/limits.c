@@ -126,7 +126,7 @@ WORKER_TEST(fifty_thousand_pooled_buffers_need_few_descriptors)
 
 WORKER_TEST(a_backlog_of_new_buffers_does_not_use_up_the_workers_descriptors)
 {
-    ferry_event *held = hold(r), *done[500];
+    ferry_event *slow = SUBMIT(r, "nap", ARG(int, 100)), *done[500];
 
     call_on(r->control, REQUEST(r, "limit_descriptors", ARG(int, 256)));
     for (size_t i = 0; i < COUNT_OF(done); i++) {
@@ -134,7 +134,7 @@ WORKER_TEST(a_backlog_of_new_buffers_does_not_use_up_the_workers_descriptors)
         done[i] = SUBMIT(r, "first_byte", ON(whole(buf, FERRY_READ)));
         ferry_buf_unref(buf);
     }
-    release(r, held);
+    assert_int_equal(finish(slow), 1);
     for (size_t i = 0; i < COUNT_OF(done); i++)
         assert_int_equal(finish(done[i]), 0);
 }

@@ -136,11 +136,12 @@ TEST(what_cannot_be_loaded_is_refused_with_the_cause)
 WORKER_TEST(only_declared_functions_are_found)
 {
     const char *others[] = {
-        "absent", "undeclared", "system", "ferry_function_nop", "ferry_module_setup", "no", "",
+        "absent", "undeclared", "system", "ferry_function_nop", "ferry_module_setup", "no",
     };
 
     for (size_t i = 0; i < COUNT_OF(others); i++)
         assert_error(try_find(r, others[i]), -ENOENT, others[i]);
+    assert_error(try_find(r, ""), -EINVAL, "empty");
     assert_int_equal(find(r, "nop"), find(r, "nop"));
     assert_int_not_equal(find(r, "nop"), find(r, "echo"));
 }

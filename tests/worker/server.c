@@ -136,25 +136,40 @@ TEST(stopping_frees_the_address_and_finishes_accepted_calls)
     rig_close(&r);
 }
 
+/* Returns the call that keeps the server from finishing. */
+static ferry_event *begin_to_stop(const rig *r)
+{
+    ferry_request nop = *REQUEST(r, "nop");
+    ferry_event *running = SUBMIT(r, "linger");
+
+    await_arrival(r);
+    assert_sys(kill(r->server, SIGTERM));
+    assert_eventually(access(SOCKET, F_OK) < 0);
+    assert_eventually(ferry_call(r->control, &nop, NULL, PATIENCE) == -EPIPE);
+    return running;
+}
+
 TEST(a_successor_takes_the_address_while_the_last_call_finishes)
 {
     pid_t first = server_start(&plain);
-    rig old = rig_connect(ADDRESS, NULL);
-    ferry_request nop = *REQUEST(&old, "nop");
-    ferry_event *running = SUBMIT(&old, "linger");
+    rig old = rig_connect(ADDRESS, &(ferry_worker_opts){.grace_ns = BRIEFLY});
 
-    await_arrival(&old);
-    assert_sys(kill(first, SIGTERM));
-    assert_eventually(access(SOCKET, F_OK) < 0);
-    assert_eventually(ferry_call(old.control, &nop, NULL, PATIENCE) == -EPIPE);
-    rig successor = rig_serve(&plain);
+    old.server = first;
+    ferry_event_unref(begin_to_stop(&old));
+    pid_t successor = server_start(&plain);
+    rig_close(&old);
+    assert_sys(access(SOCKET, F_OK));
+    server_stop(successor);
+}
+
+TEST(a_stopping_server_still_passes_on_a_cancel)
+{
+    rig r = rig_serve(&plain);
+    ferry_event *running = begin_to_stop(&r);
 
     assert_error(ferry_event_cancel(running), -EBUSY, "");
     assert_int_equal(finish(running), SAW_CANCEL);
-    child_join(first);
-    assert_sys(access(SOCKET, F_OK));
-    rig_close(&old);
-    rig_close(&successor);
+    rig_close(&r);
 }
 
 TEST(stopping_ends_a_client_that_never_pauses)
@@ -230,7 +245,7 @@ TEST(connecting_times_out_without_a_running_server)
 
     assert_error(ferry_worker_connect(&worker, ADDRESS, NULL, BRIEFLY), -ETIMEDOUT, ADDRESS);
     ferry_server *idle = open_server();
-    assert_error(ferry_worker_connect(&worker, ADDRESS, NULL, BRIEFLY), -ETIMEDOUT, ADDRESS);
+    assert_error(ferry_worker_connect(&worker, ADDRESS, NULL, BRIEFLY), -ETIMEDOUT, "answer");
     assert_null(worker);
     ferry_server_close(idle);
 }
@@ -238,19 +253,9 @@ TEST(connecting_times_out_without_a_running_server)
 TEST(a_plain_channel_is_turned_away_and_disturbs_nobody)
 {
     rig r = rig_serve(&plain);
-    unsigned char noise[200];
     ferry_chan *chan;
-    ferry_msg msg;
 
-    for (size_t len = 0; len <= sizeof noise; len += 20) {
-        pattern_fill(noise, len, len);
-        assert_ok(ferry_connect(&chan, ADDRESS, NULL, PATIENCE));
-        assert_ok(ferry_chan_send(chan, noise, len, 0, PATIENCE));
-        while (ferry_chan_recv(chan, &msg, PATIENCE) == 0)
-            ferry_chan_release(chan, &msg);
-        assert_error(ferry_chan_recv(chan, &msg, 0), -EPIPE, "");
-        ferry_chan_close(chan);
-    }
+    assert_error(ferry_connect(&chan, ADDRESS, NULL, PATIENCE), -EPROTO, "worker");
     assert_int_equal(CALL(&r, "tick"), 1);
     rig_close(&r);
 }
@@ -327,7 +332,7 @@ TEST(a_bad_address_or_group_is_refused_with_the_cause)
     assert_error(ferry_server_open(&server, name, NULL), -ENAMETOOLONG, "long");
     assert_error(ferry_worker_connect(&worker, name, NULL, PATIENCE), -ENAMETOOLONG, "long");
     assert_error(ferry_server_open(&server, ADDRESS, &(ferry_server_opts){.group = "no such"}),
-                 -ENOENT, "no such");
+                 -EINVAL, "no such");
 }
 
 static void misuse_server(void *server)
