@@ -33,10 +33,18 @@ void run_guarded(task_fn *fn, void *arg)
         fail_because("left a child process behind");
 }
 
+pid_t quiet_fork(void)
+{
+    /* A sanitizer's allocator stays locked in the child if another thread was inside it. */
+    for (int tries = 0; SANITIZED && tries < 1000 && !others_are_asleep(); tries++)
+        sleep_for(100 * MICROSECOND);
+    assert_sys(fflush(NULL));
+    return assert_sys(fork());
+}
+
 pid_t child_start(task_fn *fn, void *arg)
 {
-    assert_sys(fflush(NULL));
-    pid_t child = assert_sys(fork());
+    pid_t child = quiet_fork();
 
     if (child == 0) {
         run_guarded(fn, arg);

@@ -9,6 +9,9 @@ typedef void task_fn(void *arg);
 
 void idle_task(void *unused);
 
+/* fork, at a moment when the sanitizers survive it. */
+pid_t quiet_fork(void);
+
 /* Runs `fn` in a forked child, under the watchdog and the leak check. A child that is meant to
  * leave things open ends with _exit(0). ThreadSanitizer cannot follow a child that is forked
  * while other threads run, ferry's included, so threaded tests fork before they open anything. */

@@ -60,7 +60,8 @@ bool others_are_asleep(void)
     glob_t threads;
     size_t awake = 0;
 
-    assert_int_equal(glob("/proc/self/task/*/stat", 0, NULL, &threads), 0);
+    if (glob("/proc/self/task/*/stat", 0, NULL, &threads) != 0)
+        return false;
     for (size_t i = 0; i < threads.gl_pathc; i++) {
         FILE *stat = fopen(threads.gl_pathv[i], "re");
         char line[128];

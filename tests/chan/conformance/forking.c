@@ -119,7 +119,7 @@ static void kill_after_it_forks(peer other)
 
 TEST(a_client_that_forked_before_it_died_is_dead)
 {
-    chosen_fork = fork;
+    chosen_fork = quiet_fork;
     kill_after_it_forks(peer_start(leave_an_heir, NULL));
     chosen_fork = _Fork;
     kill_after_it_forks(peer_start(leave_an_heir, NULL));
@@ -141,7 +141,7 @@ static void kill_a_listener_after(pid_t (*forking)(void))
 
 TEST(a_listener_that_forked_before_it_died_is_dead)
 {
-    kill_a_listener_after(fork);
+    kill_a_listener_after(quiet_fork);
     assert_eventually(address_is_free()); /* the heir lets go when it first runs */
     kill_a_listener_after(_Fork);
 }
