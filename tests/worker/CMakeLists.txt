@@ -6,8 +6,12 @@ target_link_libraries(own_worker PRIVATE ferry::ferry)
 add_library(worker_rig STATIC rig.c)
 target_link_libraries(worker_rig PUBLIC ferry_test_support)
 target_compile_definitions(worker_rig PUBLIC
-  MODULE_DIR="${module_dir}" OWN_WORKER="$<TARGET_FILE:own_worker>")
+  MODULE_DIR="${module_dir}" OWN_WORKER="$<TARGET_FILE:own_worker>"
+  PROBE_SERVER="${CMAKE_CURRENT_BINARY_DIR}/probe_server")
 add_dependencies(worker_rig ferry-worker own_worker)
+
+add_executable(probe_server probe_server.c)
+target_link_libraries(probe_server PRIVATE worker_rig)
 
 function(test_module name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;DEFINE")
@@ -27,15 +31,16 @@ test_module(wrong_abi SOURCES foreign.c DEFINE ABI=999)
 
 function(worker_test subject)
   ferry_test(worker_${subject} SOURCES ${subject}.c LIBRARIES worker_rig LABELS ${ARGN})
+  add_dependencies(test_worker_${subject} probe_server)
   # No exit status brings a spawned worker's sanitizer report back to the test.
   set_tests_properties(worker_${subject} PROPERTIES
     FAIL_REGULAR_EXPRESSION "SUMMARY: [A-Za-z]+Sanitizer|runtime error:")
 endfunction()
 
-foreach(subject allocations limits spawn)
+foreach(subject allocations limits)
   worker_test(${subject})
 endforeach()
-foreach(subject buffers calls death dependencies events graphs held modules server threads)
+foreach(subject buffers calls death dependencies events graphs held modules server spawn threads)
   worker_test(${subject} threads)
 endforeach()
 target_link_libraries(test_worker_allocations PRIVATE ferry_test_allocations)

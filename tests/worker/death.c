@@ -221,6 +221,9 @@ static void increment_in_own_worker(void *buf)
 
 WORKER_TEST(a_forked_child_can_use_an_inherited_buffer_with_a_worker_of_its_own)
 {
+#ifdef __SANITIZE_THREAD__
+    skip_because("ThreadSanitizer cannot follow threads that a forked child starts");
+#endif
     ferry_buf *buf = new_buf(1);
 
     assert_int_equal(CALL(r, "increment", ON(whole(buf, READ_WRITE))), 0);

@@ -45,14 +45,15 @@ WORKER_TEST(a_worker_out_of_descriptors_fails_that_call_and_carries_on)
     assert_int_equal(CALL(r, "increment", ON(whole(known, READ_WRITE))), 0);
     int limit = CALL(r, "limit_descriptors", ARG(int, 3));
     ferry_event *failing = SUBMIT(r, "increment", ON(whole(fresh, READ_WRITE)));
-    assert_int_equal(CALL(r, "increment", ON(whole(known, READ_WRITE))), 0);
+    assert_int_equal(CALL(r, "tick"), 1);
     assert_fails(failing, -EMFILE, "descriptor");
     assert_error(ferry_queue_open(&queue, r->worker), -EMFILE, "descriptor");
     assert_int_equal(call_on(r->queue, REQUEST(r, "produce", ARG(struct order, 1, 1, 1, 0))),
                      -EMFILE);
 
     assert_int_equal(CALL(r, "limit_descriptors", ARG(int, limit)), 3);
-    assert_int_equal(CALL(r, "increment", ON(whole(fresh, READ_WRITE))), 0);
+    assert_int_equal(CALL(r, "increment", ON(whole(known, READ_WRITE), whole(fresh, READ_WRITE))),
+                     0);
     assert_filled(ferry_buf_data(known), 100, 2);
     assert_filled(ferry_buf_data(fresh), 100, 1);
     ferry_queue_close(new_queue(r));

@@ -8,25 +8,29 @@ static void stop_this_server(int signal)
     ferry_server_stop(this_server); /* NOLINT(bugprone-signal-handler,cert-sig30-c): it is safe */
 }
 
-typedef struct {
-    const server_plan *plan;
-    atomic_bool ready;
-} server_launch;
-
-static void serve(void *arg)
+void serve(const server_plan *plan, atomic_bool *ready)
 {
-    server_launch *launch = arg;
-    const server_plan *plan = launch->plan;
-
     assert_ok(ferry_server_open(&this_server, plan->address, &plan->opts));
     assert_ok(ferry_server_load(this_server, MODULE("probe")));
     if (plan->prepare)
         plan->prepare(this_server);
     signal(SIGTERM, stop_this_server);
-    launch->ready = true;
+    *ready = true;
     assert_ok(ferry_server_run(this_server));
     signal(SIGTERM, SIG_IGN);
     ferry_server_close(this_server);
+}
+
+typedef struct {
+    const server_plan *plan;
+    atomic_bool ready;
+} server_launch;
+
+static void serve_in_child(void *arg)
+{
+    server_launch *launch = arg;
+
+    serve(launch->plan, &launch->ready);
 }
 
 pid_t server_start(const server_plan *plan)
@@ -34,9 +38,21 @@ pid_t server_start(const server_plan *plan)
     server_launch *launch = shared_memory(sizeof *launch);
 
     launch->plan = plan;
-    pid_t server = child_start(serve, launch);
+    pid_t server = child_start(serve_in_child, launch);
     assert_eventually(launch->ready);
     return server;
+}
+
+static void exec_server(void *argv)
+{
+    assert_sys(execv(PROBE_SERVER, argv));
+}
+
+pid_t server_exec(const char *address, bool accept_files)
+{
+    const char *argv[] = {PROBE_SERVER, address, accept_files ? "accept_files" : NULL, NULL};
+
+    return child_start(exec_server, argv);
 }
 
 void server_stop(pid_t server)
@@ -56,8 +72,7 @@ void served(rig *r, const ferry_worker_opts *opts)
     char address[32];
 
     snprintf(address, sizeof address, "probe-%u", servers_so_far++);
-    r->server = server_start(
-        &(server_plan){.address = address, .opts.accept_files = opts && opts->accept_files});
+    r->server = server_exec(address, opts && opts->accept_files);
     assert_ok(ferry_worker_connect(&r->worker, address, opts, PATIENCE));
 }
 

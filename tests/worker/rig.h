@@ -55,8 +55,13 @@ typedef struct {
     void (*prepare)(ferry_server *server); /* runs in the child; may be NULL */
 } server_plan;
 
-/* Returns once the address is taken. */
+/* Serves in this process until SIGTERM; sets `ready` once the address is taken. */
+void serve(const server_plan *plan, atomic_bool *ready);
+/* The same in a forked child. Returns once the address is taken. */
 pid_t server_start(const server_plan *plan);
+/* The same in a new program, without waiting. ThreadSanitizer needs this once the caller has
+ * threads, since it cannot follow those that a forked child starts. */
+pid_t server_exec(const char *address, bool accept_files);
 /* Sends SIGTERM, whose handler calls ferry_server_stop, and reaps the child. */
 void server_stop(pid_t server);
 rig rig_serve(const server_plan *plan);

@@ -49,6 +49,29 @@ static ferry_server *open_server(void)
     return server;
 }
 
+/* Buffers each way, an event and an index. */
+static void work_as_client(void *arg)
+{
+    uint32_t index = arg ? *(uint32_t *)arg : 0;
+    rig r = rig_connect(ADDRESS, &(ferry_worker_opts){.index = index});
+    ferry_buf *buf = new_buf(5000);
+    ferry_reply reply;
+
+    for (int i = 0; i < 100; i++) {
+        ferry_event *done = SUBMIT(&r, "increment", ON(whole(buf, READ_WRITE)));
+        assert_int_equal(call_on(r.control, REQUEST(&r, "worker_index", AFTER(done))), index);
+        ferry_event_unref(done);
+    }
+    assert_filled(ferry_buf_data(buf), 5000, 100);
+    assert_int_equal(queue_info(r.queue).bufs_copied, 0);
+    assert_ok(ferry_call(r.queue, REQUEST(&r, "produce", ARG(struct order, 1, 99, 99, 0)), &reply,
+                         PATIENCE));
+    assert_filled(ferry_buf_data(reply.bufs[0]), 99, 1);
+    ferry_buf_unref(reply.bufs[0]);
+    ferry_buf_unref(buf);
+    rig_close(&r);
+}
+
 TEST(a_program_serves_its_own_functions_and_adds_more_while_it_runs)
 {
     ferry_server *server = open_server();
@@ -156,7 +179,8 @@ TEST(a_successor_takes_the_address_while_the_last_call_finishes)
 
     old.server = first;
     ferry_event_unref(begin_to_stop(&old));
-    pid_t successor = server_start(&plain);
+    pid_t successor = server_exec(ADDRESS, false);
+    work_as_client(NULL);
     rig_close(&old);
     assert_sys(access(SOCKET, F_OK));
     server_stop(successor);
@@ -200,29 +224,6 @@ TEST(a_served_worker_describes_itself_and_cannot_be_killed)
     assert_error(ferry_worker_kill(r.worker), -EPERM, "spawn");
     assert_int_equal(CALL(&r, "pid"), r.server);
     assert_int_equal(worker_info(&r).error, 0);
-    rig_close(&r);
-}
-
-/* Buffers each way, an event and an index. */
-static void work_as_client(void *arg)
-{
-    uint32_t index = arg ? *(uint32_t *)arg : 0;
-    rig r = rig_connect(ADDRESS, &(ferry_worker_opts){.index = index});
-    ferry_buf *buf = new_buf(5000);
-    ferry_reply reply;
-
-    for (int i = 0; i < 100; i++) {
-        ferry_event *done = SUBMIT(&r, "increment", ON(whole(buf, READ_WRITE)));
-        assert_int_equal(call_on(r.control, REQUEST(&r, "worker_index", AFTER(done))), index);
-        ferry_event_unref(done);
-    }
-    assert_filled(ferry_buf_data(buf), 5000, 100);
-    assert_int_equal(queue_info(r.queue).bufs_copied, 0);
-    assert_ok(ferry_call(r.queue, REQUEST(&r, "produce", ARG(struct order, 1, 99, 99, 0)), &reply,
-                         PATIENCE));
-    assert_filled(ferry_buf_data(reply.bufs[0]), 99, 1);
-    ferry_buf_unref(reply.bufs[0]);
-    ferry_buf_unref(buf);
     rig_close(&r);
 }
 

@@ -1,12 +1,33 @@
 /* The probe module: functions on buffers. */
+#include <pthread.h>
+
 #include <ferry/module.h>
 
 #include "probe.h"
 #include "probe_private.h"
 
+/* Calls on different queues are ordered through the caller's process, where ThreadSanitizer cannot
+ * follow. The mutex shows it that order. */
+#define LOCKED_FUNCTION(name)                                                                      \
+    static ferry_function name;                                                                    \
+    FERRY_FUNCTION(name, task)                                                                     \
+    {                                                                                              \
+        return run_locked(name, task);                                                             \
+    }                                                                                              \
+    static int name(__attribute__((unused)) ferry_task *task)
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static ferry_held kept;
 
-void increment_ranges(ferry_task *task)
+static int run_locked(ferry_function *function, ferry_task *task)
+{
+    pthread_mutex_lock(&mutex);
+    int status = function(task);
+    pthread_mutex_unlock(&mutex);
+    return status;
+}
+
+LOCKED_FUNCTION(increment)
 {
     for (size_t i = 0; i < task->nbufs; i++) {
         unsigned char *byte = task->bufs[i].data;
@@ -14,28 +35,23 @@ void increment_ranges(ferry_task *task)
             for (size_t at = 0; at < task->bufs[i].len; at++)
                 byte[at]++;
     }
-}
-
-FERRY_FUNCTION(increment, task)
-{
-    increment_ranges(task);
     return 0;
 }
 
 /* Sets every byte of every range to its argument, whatever the access mode says. */
-FERRY_FUNCTION(fill, task)
+LOCKED_FUNCTION(fill)
 {
     for (size_t i = 0; i < task->nbufs; i++)
         memset(task->bufs[i].data, ARGS(task, int), task->bufs[i].len);
     return 0;
 }
 
-FERRY_FUNCTION(first_byte, task)
+LOCKED_FUNCTION(first_byte)
 {
     return *(const unsigned char *)task->bufs[0].data;
 }
 
-FERRY_FUNCTION(survey, task)
+LOCKED_FUNCTION(survey)
 {
     struct survey seen[64];
     for (size_t i = 0; i < task->nbufs; i++) {
@@ -46,24 +62,24 @@ FERRY_FUNCTION(survey, task)
 }
 
 /* Keeps the range that its argument names. */
-FERRY_FUNCTION(keep, task)
+LOCKED_FUNCTION(keep)
 {
     ferry_held_drop(&kept);
     return ferry_task_keep(task, (size_t)ARGS(task, int), &kept);
 }
 
-FERRY_FUNCTION(read_kept, task)
+LOCKED_FUNCTION(read_kept)
 {
     return answer(task, kept.data, kept.len);
 }
 
-FERRY_FUNCTION(return_kept, task)
+LOCKED_FUNCTION(return_kept)
 {
     return ferry_task_return(task, &kept);
 }
 
 /* Drops twice, since the second must do nothing. */
-FERRY_FUNCTION(drop_kept, task)
+LOCKED_FUNCTION(drop_kept)
 {
     ferry_held_drop(&kept);
     ferry_held_drop(&kept);
@@ -86,7 +102,7 @@ static int produce_one(ferry_task *task, const struct order *order, size_t n)
     return err;
 }
 
-FERRY_FUNCTION(produce, task)
+LOCKED_FUNCTION(produce)
 {
     struct order order = ARGS(task, struct order);
     for (size_t n = 0; n < order.count; n++) {

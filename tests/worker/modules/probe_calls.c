@@ -66,7 +66,7 @@ FERRY_FUNCTION(ticks, task)
 FERRY_FUNCTION(hold, task)
 {
     wait_at_gate();
-    increment_ranges(task);
+    ferry_function_increment(task);
     answer(task, task->args, task->args_len);
     return ferry_task_cancelled(task) ? SAW_CANCEL : 0;
 }

@@ -20,6 +20,6 @@ static inline int answer(ferry_task *task, const void *data, size_t len)
 }
 
 /* Adds 1 to each byte that the task may write. */
-void increment_ranges(ferry_task *task);
+FERRY_API ferry_function ferry_function_increment;
 
 #endif
