@@ -334,3 +334,20 @@ WORKER_TEST(a_pooled_buffer_is_not_recycled_while_a_call_uses_it)
     ferry_buf_unref(buf);
     ferry_pool_close(pool);
 }
+
+WORKER_TEST(a_pooled_buffer_is_not_recycled_while_a_call_outlasts_its_queue)
+{
+    rig_reopen(r, &(ferry_worker_opts){.grace_ns = BRIEFLY});
+    ferry_pool *pool = pool_with(&(ferry_pool_opts){.limit = MIB});
+    ferry_buf *buf = pattern_pooled(pool, MIB, 1);
+    ferry_event *held = SUBMIT(r, "hold", ON(whole(buf, READ_WRITE)));
+
+    ferry_buf_unref(buf);
+    await_arrival(r);
+    ferry_queue_close(r->queue);
+    r->queue = NULL;
+    assert_fails(held, -ECANCELED, "closed");
+    assert_error(ferry_pool_get(pool, MIB, &buf), -ENOBUFS, "limit");
+    let_pass(r);
+    ferry_pool_close(pool);
+}

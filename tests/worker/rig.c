@@ -5,7 +5,8 @@ static ferry_server *this_server;
 static void stop_this_server(int signal)
 {
     (void)signal;
-    ferry_server_stop(this_server); /* NOLINT(bugprone-signal-handler,cert-sig30-c): it is safe */
+    /* NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c,cert-msc54-cpp): server.h allows it */
+    ferry_server_stop(this_server);
 }
 
 void serve(const server_plan *plan, atomic_bool *ready)

@@ -351,7 +351,9 @@ TEST(a_forked_child_cannot_use_or_disturb_a_server)
 
     child_run(misuse_server, server);
     pthread_t thread = thread_start(run_server, server);
-    work_as_client(NULL);
+    rig r = rig_connect(ADDRESS, NULL);
+    assert_int_equal(CALL(&r, "tick"), 1);
+    rig_close(&r);
     ferry_server_stop(server);
     thread_join(thread);
     ferry_server_close(server);
