@@ -13,8 +13,8 @@
 
 #include <ferry/buf.h>
 
-#define FERRY_MAX_MESSAGE ((size_t)1 << 30)
-#define FERRY_MAX_BUFS 64 /* on one message or call */
+#define FERRY_MAX_MESSAGE ((size_t)1 << 30) /* more is -EMSGSIZE */
+#define FERRY_MAX_BUFS 64                   /* on one message or call; more is -E2BIG */
 
 /* More follows at once: the transport may hold this back until a send without it, or a wait. */
 #define FERRY_MORE 1u
@@ -70,7 +70,8 @@ FERRY_API void ferry_listener_interrupt(ferry_listener *listener);
 /* Frees the address and closes clients that were not accepted. No other thread may be using it. */
 FERRY_API void ferry_listener_close(ferry_listener *listener);
 
-/* Connects, waiting up to the time-out for a listener to appear. The caller owns the channel. */
+/* Connects, waiting up to the time-out for a listener to appear; one that is there always gets a
+ * second to answer. The caller owns the channel. */
 FERRY_API int ferry_connect(ferry_chan **out, const char *address, const ferry_chan_opts *opts,
                             int64_t timeout_ns);
 

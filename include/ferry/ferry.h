@@ -7,8 +7,11 @@
 #include <ferry/buf.h>
 #include <ferry/chan.h>
 #include <ferry/info.h>
+#include <ferry/layout.h>
+#include <ferry/look.h>
 #include <ferry/poller.h>
 #include <ferry/server.h>
+#include <ferry/stream.h>
 #include <ferry/worker.h>
 
 #endif

@@ -31,8 +31,9 @@ struct ferry_task {
     size_t args_len;
     void *result; /* aligned to 16 */
     size_t result_cap;
-    size_t result_len; /* 0 until the function sets it; over result_cap fails the call */
-    void *user;        /* from ferry_server_add */
+    size_t
+        result_len; /* 0 until the function sets it; over result_cap fails the call: -EOVERFLOW */
+    void *user;     /* from ferry_server_add */
     const ferry_host *host;
     uint64_t reserved[8];
 };

@@ -77,7 +77,8 @@ FERRY_API int ferry_worker_connect(ferry_worker **out, const char *address,
 
 /* Loads a module, by path if `module` has a slash and else by name from the search path, and runs
  * its set-up hook; a second load does nothing. A served worker loads nothing for clients: this
- * succeeds if its owner named the module, and is -EPERM if not. */
+ * succeeds if its owner named the module, and is -EPERM if not. -ENOENT: there is no such file.
+ * -ENOEXEC: it is not a module for this ABI. */
 FERRY_API int ferry_worker_load(ferry_worker *worker, const char *module);
 
 /* Runs the module's tear-down hook and unloads it; calls to its functions that have not started
@@ -115,7 +116,8 @@ FERRY_API int ferry_queue_open(ferry_queue **out, ferry_worker *worker);
 FERRY_API int ferry_call(ferry_queue *queue, const ferry_request *request, ferry_reply *reply,
                          int64_t timeout_ns);
 
-/* Submits a call, waiting only for room in the queue. The request, its arguments and its references
+/* Submits a call, waiting only for room: in the queue, in its ring, and among the descriptors and
+ * copies that the worker has yet to receive. The request, its arguments and its references
  * are the caller's again on return. The caller owns `*done`; `result` must stay valid until that
  * completes or is unreferenced. With `done` NULL, it must stay valid until the call completes. */
 FERRY_API int ferry_submit(ferry_queue *queue, const ferry_request *request, ferry_event **done,

@@ -17,15 +17,19 @@ void ferry__nap(int64_t ns)
     nanosleep(&length, NULL);
 }
 
-int ferry__await_readable(int fd, struct deadline *deadline)
+int ferry__await_any(struct pollfd *fds, size_t count, struct deadline *deadline)
 {
     for (;;) {
-        struct pollfd wanted = {.fd = fd, .events = POLLIN};
         struct timespec left = to_timespec(deadline_left(deadline));
-        int count = ppoll(&wanted, 1, deadline->at == NEVER ? NULL : &left, NULL);
-        if (count >= 0)
-            return count ? 0 : -ETIMEDOUT;
+        int ready = ppoll(fds, count, deadline->at == NEVER ? NULL : &left, NULL);
+        if (ready >= 0)
+            return ready ? 0 : -ETIMEDOUT;
         if (errno != EINTR)
             return fail_errno("cannot wait for a descriptor");
     }
+}
+
+int ferry__await_readable(int fd, struct deadline *deadline)
+{
+    return ferry__await_any(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, deadline);
 }

@@ -50,7 +50,9 @@ static inline struct timespec to_timespec(int64_t ns)
 /* A signal may cut it short. */
 void ferry__nap(int64_t ns);
 
-/* Waits for `fd` to be readable. -ETIMEDOUT sets no error text. */
+/* Each waits as poll does, through signals. -ETIMEDOUT sets no error text. */
+struct pollfd;
+int ferry__await_any(struct pollfd *fds, size_t count, struct deadline *deadline);
 int ferry__await_readable(int fd, struct deadline *deadline);
 
 #endif

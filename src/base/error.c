@@ -1,10 +1,11 @@
 #include "base/error.h"
 
+#include "base/process.h"
+
 #include <ferry/base.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 
 static _Thread_local char formatted[ERROR_TEXT_MAX];
 static _Thread_local const char *current = "no error";
@@ -39,13 +40,11 @@ int ferry__error_system(const char *format, ...)
     vsnprintf(what, sizeof what, format, args);
     va_end(args);
 
-    struct rlimit files = {0};
-    getrlimit(RLIMIT_NOFILE, &files);
     if (code == EMFILE)
         ferry__error_format(
             "%s: too many open files; raise the descriptor limit (ulimit -n is %llu) "
             "or take buffers from a pool",
-            what, (unsigned long long)files.rlim_cur);
+            what, (unsigned long long)ferry__descriptor_limit());
     else if (code == ENOMEM)
         ferry__error_format("%s: out of memory, or at a memory limit (ulimit -v, ulimit -d, "
                             "vm.max_map_count)",

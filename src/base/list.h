@@ -8,16 +8,17 @@ struct list {
     struct list *prev, *next;
 };
 
-#define LIST_HEAD_OF(head)                                                                         \
-    {                                                                                              \
-        &(head), &(head)                                                                           \
-    }
+/* clang-format off */
+#define LIST_HEAD_OF(head) {&(head), &(head)}
+/* clang-format on */
 
 /* The body may remove `item`, but no other. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type */
 #define list_each(item, head, type, member)                                                        \
     for (type * (item), *after_ = container_of((head)->next, type, member);                        \
          (item) = after_, &(item)->member != (head) &&                                             \
                               (after_ = container_of((item)->member.next, type, member));)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void list_init(struct list *node)
 {

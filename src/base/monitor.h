@@ -16,7 +16,7 @@ struct watch {
 
 struct timer {
     void (*fire)(struct timer *timer);
-    int64_t due; /* 0 while not set */
+    _Atomic int64_t due; /* 0 while not set */
     struct list node;
 };
 
@@ -36,6 +36,14 @@ void ferry__watch_stop(struct watch *watch);
 /* Calls timer->fire once, after `delay_ns` at the latest. */
 void ferry__timer_set(struct timer *timer, int64_t delay_ns);
 void ferry__timer_stop(struct timer *timer);
+
+/* Sets the timer unless it is set, which costs one load. A timer is unset before it fires, so work
+ * that is published before this call is seen either by that firing or by the next. */
+static inline void timer_ensure(struct timer *timer, int64_t delay_ns)
+{
+    if (unlikely(!atomic_load(&timer->due)))
+        ferry__timer_set(timer, delay_ns);
+}
 
 void ferry__monitor_after_fork(void);
 

@@ -5,6 +5,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* The program's thread-local variables come out of it too. */
@@ -83,6 +84,13 @@ int ferry__thread_start(pthread_t *out, const char *name, enum thread_kind kind,
                              "of threads (ulimit -u)");
     pthread_setname_np(*out, name);
     return 0;
+}
+
+uint64_t ferry__descriptor_limit(void)
+{
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    return files.rlim_cur;
 }
 
 void ferry__close(int *fd)

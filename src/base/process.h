@@ -43,6 +43,9 @@ enum thread_kind {
 int ferry__thread_start(pthread_t *out, const char *name, enum thread_kind kind,
                         void *(*run)(void *), void *arg);
 
+/* ulimit -n. */
+uint64_t ferry__descriptor_limit(void);
+
 /* Closes `*fd` if it is open and sets it to -1, leaving errno alone. */
 void ferry__close(int *fd);
 

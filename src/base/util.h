@@ -64,6 +64,16 @@ static ALWAYS_INLINE void copy_bytes(void *dst, const void *src, size_t len)
     }
 }
 
+/* Asks for a cache line as its owner, ahead of a store. */
+static inline void prefetch_to_write(const void *address)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("prefetchw %0" : : "m"(*(const char *)address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 static inline void cpu_relax(void)
 {
 #if defined(__x86_64__)

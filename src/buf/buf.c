@@ -215,11 +215,19 @@ int ferry_buf_seal(ferry_buf *buf)
 
 static ferry_sharing sharing_of(const ferry_buf *buf)
 {
-    if (!buf->region)
+    if (!buf->region || buf->region->fd < 0)
         return FERRY_COPIED;
     if (buf->flags & BUF_ONE_PEER)
         return FERRY_SHARED_ONCE;
     return buf->region->kind == REGION_FILE ? FERRY_SHARED_FILE : FERRY_SHARED;
+}
+
+static const char *sentence_for(const ferry_buf *buf, ferry_sharing sharing)
+{
+    if (sharing == FERRY_COPIED && buf->region)
+        return "its descriptor was given up near the descriptor limit, so every peer gets a copy; "
+               "raise the limit (ulimit -n), or have its owner use a pool";
+    return sharing_sentences[sharing];
 }
 
 const char *ferry__buf_why_copied(ferry_buf *buf, const struct peer *peer)
@@ -228,7 +236,7 @@ const char *ferry__buf_why_copied(ferry_buf *buf, const struct peer *peer)
     if (sharing == FERRY_SHARED || (sharing == FERRY_SHARED_FILE && peer->accepts_files) ||
         (sharing == FERRY_SHARED_ONCE && ferry__pool_serves(buf->root, peer->id)))
         return NULL;
-    return sharing_sentences[sharing];
+    return sentence_for(buf, sharing);
 }
 
 void ferry_buf_describe(const ferry_buf *buf, ferry_buf_info *info)
@@ -239,6 +247,6 @@ void ferry_buf_describe(const ferry_buf *buf, ferry_buf_info *info)
         .writable = !(buf->flags & BUF_READ_ONLY),
         .peers_read_only = buf_peers_read_only(buf),
         .sharing = sharing_of(buf),
-        .why = sharing_sentences[sharing_of(buf)],
+        .why = sentence_for(buf, sharing_of(buf)),
     };
 }

@@ -15,6 +15,7 @@ struct ferry_buf {
     uint8_t flags;
     /* Of a recycled root: someone out of reach may still use it, so it must never be reused. */
     _Atomic bool spoiled;
+    _Atomic bool stale; /* the same happened to this handle, and its user has not been told */
     char *data;
     size_t size;
     struct region *region; /* NULL for wrapped memory; pinned by the root or by its owner */
@@ -34,6 +35,7 @@ static inline void buf_init(ferry_buf *buf, struct region *region, char *data, s
 {
     store_relaxed(&buf->refs, 1);
     store_relaxed(&buf->spoiled, false);
+    store_relaxed(&buf->stale, false);
     buf->flags = flags;
     buf->data = data;
     buf->size = size;

@@ -45,10 +45,10 @@ struct ferry_pool {
     uint32_t generation;
     ferry_pool_opts opts;
     _Atomic uint64_t peer;
-    struct list slabs; /* those not retired */
-    size_t bytes;      /* in them */
+    struct list slabs;    /* those not retired */
+    _Atomic size_t bytes; /* in them */
     size_t in_use;
-    bool closed;
+    bool dedicated, closed;
     struct size_class classes[CLASSES];
 };
 
@@ -285,7 +285,7 @@ int ferry_pool_get(ferry_pool *pool, size_t size, ferry_buf **out)
 static NOINLINE bool bind_slab(struct slab *slab, uint64_t peer)
 {
     ferry_pool *pool = slab->pool;
-    if (inherited(pool->generation))
+    if (inherited(pool->generation) || pool->dedicated)
         return false;
     uint64_t served = load_relaxed(&pool->peer);
     bool vacant = served != peer && !is_connected(served);
@@ -312,6 +312,11 @@ bool ferry__pool_serves(ferry_buf *root, uint64_t peer)
         return false;
     struct slab *slab = container_of(root, struct slot, buf)->slab;
     return load_relaxed(&slab->peer) == peer || bind_slab(slab, peer);
+}
+
+void ferry__pool_dedicate(ferry_pool *pool)
+{
+    pool->dedicated = true;
 }
 
 int ferry_pool_open(ferry_pool **out, const ferry_pool_opts *opts)
@@ -369,6 +374,23 @@ void ferry_pool_describe(ferry_pool *pool, ferry_pool_info *info)
     lock_drop(&pool->lock);
 }
 
+size_t ferry__pool_bytes(ferry_pool *pool)
+{
+    return load_relaxed(&pool->bytes);
+}
+
+void ferry__pool_renew(ferry_pool *pool)
+{
+    struct list doomed = LIST_HEAD_OF(doomed);
+    lock_take(&pool->lock);
+    for (size_t i = 0; i < CLASSES; i++)
+        pool->classes[i].free = NULL;
+    list_each (slab, &pool->slabs, struct slab, node)
+        retire(slab, &doomed);
+    lock_drop(&pool->lock);
+    free_slabs(&doomed);
+}
+
 void ferry_pool_close(ferry_pool *pool)
 {
     if (!pool)
@@ -378,16 +400,11 @@ void ferry_pool_close(ferry_pool *pool)
         return;
     }
     collect_loans(pool);
-    struct list doomed = LIST_HEAD_OF(doomed);
+    ferry__pool_renew(pool);
     lock_take(&pool->lock);
-    for (size_t i = 0; i < CLASSES; i++)
-        pool->classes[i].free = NULL;
-    list_each (slab, &pool->slabs, struct slab, node)
-        retire(slab, &doomed);
     pool->closed = true;
     bool last = !pool->in_use;
     lock_drop(&pool->lock);
-    free_slabs(&doomed);
     if (last)
         free(pool);
 }

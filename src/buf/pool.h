@@ -17,9 +17,18 @@ void ferry__lender_remove(struct lender *lender);
 /* Whether `root` is from a pool that serves this peer; the first to ask becomes that peer. */
 bool ferry__pool_serves(ferry_buf *root, uint64_t peer);
 
+/* Keeps a pool from serving any peer: its owner decides who is sent its buffers. */
+void ferry__pool_dedicate(ferry_pool *pool);
+
 /* ferry_pool_get in two steps, for an owner that knows its lenders and collects in between. */
 ferry_buf *ferry__pool_reuse(ferry_pool *pool, size_t size);
 int ferry__pool_grow(ferry_pool *pool, size_t size, ferry_buf **out);
+
+/* Stops counting all of its memory, which goes when the buffers in it do. */
+void ferry__pool_renew(ferry_pool *pool);
+
+/* The memory that counts against its limit. */
+size_t ferry__pool_bytes(ferry_pool *pool);
 
 /* Frees the memory that nothing has used since the last call, and returns how much is still held.
  */

@@ -70,7 +70,8 @@ static int install(struct region **out, const struct region *plan, bool populate
     }
     memcpy(region, plan, sizeof *region);
     region->base = base;
-    region->refs = region->pins = 1; /* the pins share one ref */
+    region->pins = 1;
+    region->refs = 1; /* the pins share one */
     list_init(&region->shares);
 
     ferry__lock_global(LOCK_REGIONS);
@@ -131,7 +132,7 @@ static struct region *ref_twin(const struct region *plan)
     ferry__lock_global(LOCK_REGIONS);
     struct region *twin = *bucket_of(plan->inode);
     while (twin && !(twin->inode == plan->inode && twin->device == plan->device &&
-                     twin->writable == plan->writable && twin->size >= plan->size))
+                     twin->writable == plan->writable && twin->size >= plan->size && twin->fd >= 0))
         twin = twin->next_in_bucket;
     if (twin)
         twin->refs++;
@@ -155,6 +156,17 @@ int ferry__region_import(struct region **out, bool *is_new, int fd, uint64_t siz
     close(fd);
     *out = twin;
     return 0;
+}
+
+bool ferry__region_shed_descriptor(struct region *region)
+{
+    ferry__lock_global(LOCK_REGIONS);
+    bool idle =
+        region->kind == REGION_MEMFD && region->fd >= 0 && region->pins == 1 && region->refs == 1;
+    if (idle)
+        ferry__close(&region->fd);
+    ferry__unlock_global(LOCK_REGIONS);
+    return idle;
 }
 
 int ferry__region_seal(struct region *region)
@@ -218,7 +230,7 @@ void ferry__region_unref(struct region *region)
     ferry__unlock_global(LOCK_REGIONS);
     if (last) {
         munmap(region->base, mapped_size(region));
-        close(region->fd);
+        ferry__close(&region->fd);
         free(region);
     }
 }

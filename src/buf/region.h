@@ -19,7 +19,7 @@ enum region_kind {
 };
 
 struct region {
-    int fd;
+    int fd; /* -1 once shed */
     enum region_kind kind;
     char *base;
     size_t size;
@@ -52,6 +52,9 @@ int ferry__region_from_fd(struct region **out, int fd, uint64_t offset, size_t l
  * `*is_new`, and a ref if the process had this memory already. -EPROTO: it is not safe to map. */
 int ferry__region_import(struct region **out, bool *is_new, int fd, uint64_t size, bool read_only,
                          bool accept_files);
+
+/* Closes the descriptor of a memfd that only the caller's pin holds. The mapping stays. */
+bool ferry__region_shed_descriptor(struct region *region);
 
 int ferry__region_seal(struct region *region);
 

@@ -22,7 +22,7 @@ static int name_range(ferry_chan *chan, struct wire_ref *wire, const struct rang
     receipt->lent = buf->flags & BUF_RECYCLED;
     receipt->loan = 0;
     if (receipt->lent) {
-        int err = ferry__loan_begin(chan, buf, &receipt->loan);
+        int err = ferry__loan_begin(chan, buf, range->handed_over, &receipt->loan);
         if (err)
             return err;
         flags |= REF_LENT | (buf->flags & BUF_ONE_PEER ? REF_ONE_PEER : 0);
@@ -44,9 +44,8 @@ static void age_copies(struct timer *timer)
     ferry_chan *chan = container_of(timer, ferry_chan, tx.copies.timer);
     struct copies *copies = &chan->tx.copies;
     ferry__loans_collect(chan);
-    copies->timer_set = false;
-    if (ferry__pool_age(copies->pool) && !atomic_exchange(&copies->timer_set, true))
-        ferry__timer_set(timer, COPIES_AGE);
+    if (ferry__pool_age(copies->pool))
+        timer_ensure(timer, COPIES_AGE);
 }
 
 static bool has_room_for_copies(struct sender *tx)
@@ -66,9 +65,12 @@ static int attach_blank(ferry_chan *chan, struct wire_ref *wire, struct range ra
     copies->may_copy = copies->may_copy || has_room_for_copies(&chan->tx);
     if (!copies->may_copy)
         return stalled(chan, STALL_COPIES);
-    int err = copies->pool ? 0 : ferry_pool_open(&copies->pool, NULL);
-    if (err)
-        return err;
+    int err = 0;
+    if (!copies->pool) {
+        copies->timer.fire = age_copies;
+        if ((err = ferry_pool_open(&copies->pool, NULL)))
+            return err;
+    }
     range.offset = 0;
     range.buf = ferry__pool_reuse(copies->pool, range.len);
     if (!range.buf) {
@@ -76,10 +78,7 @@ static int attach_blank(ferry_chan *chan, struct wire_ref *wire, struct range ra
         err = ferry__pool_grow(copies->pool, range.len, &range.buf);
         if (err)
             return err;
-        if (!atomic_exchange(&copies->timer_set, true)) {
-            copies->timer.fire = age_copies;
-            ferry__timer_set(&copies->timer, COPIES_AGE);
-        }
+        timer_ensure(&copies->timer, COPIES_AGE);
     }
     err = name_range(chan, wire, &range, flags | REF_COPY, receipt);
     if (err) {
@@ -103,8 +102,15 @@ int ferry__attach_payload(ferry_chan *chan, struct wire_ref *wire, size_t len, v
 
 const char *ferry__chan_why_copied(ferry_chan *chan, ferry_buf *buf)
 {
-    if (likely(!(buf->flags & BUF_ONE_PEER) && buf->region && buf->region->kind != REGION_FILE))
+    if (likely(!(buf->flags & BUF_ONE_PEER) && buf->region && buf->region->kind != REGION_FILE &&
+               buf->region->fd >= 0))
         return NULL;
+    if ((buf->flags & BUF_BORROWED) &&
+        buf->region->fd >= 0) { /* its lender has the memory anyway */
+        const ferry_chan *lender = container_of(buf->root, struct received, buf)->lender;
+        if (lender && lender->peer.id == chan->peer.id)
+            return NULL;
+    }
     /* A pool stays bound to a peer for as long as one of its channels is a lender. */
     if (ferry__loans_enlist(chan))
         return "there is no memory to lend it";
@@ -115,7 +121,7 @@ int ferry__attach(ferry_chan *chan, struct wire_ref *wire, const struct range *r
                   struct receipt *receipt)
 {
     unsigned flags = buf_peers_read_only(range->buf) ? REF_READ_ONLY : 0;
-    const char *why = ferry__chan_why_copied(chan, range->buf);
+    const char *why = range->handed_over ? NULL : ferry__chan_why_copied(chan, range->buf);
     receipt->copy = NULL;
     if (likely(!why))
         return name_range(chan, wire, range, flags, receipt);

@@ -9,7 +9,11 @@
 /* A sender that waits for room looks seldom: each look takes a cache line from the receiver. */
 #define PAUSES_FOR_ROOM 16
 
-static _Atomic uint64_t last_peer_id;
+uint64_t ferry__new_peer_id(void)
+{
+    static _Atomic uint64_t last;
+    return ++last;
+}
 
 static void wake_local_waits(ferry_chan *chan)
 {
@@ -38,8 +42,6 @@ static void link_ended(void *owner)
     ferry_chan *chan = owner;
     ferry__loans_write_off(chan);
     ferry__chan_peer_ended(chan);
-    if (chan->on_end)
-        chan->on_end(chan->owner);
 }
 
 int ferry__chan_explain_end(ferry_chan *chan)
@@ -63,6 +65,13 @@ int ferry__chan_offence(ferry_chan *chan, const char *offence)
     end_with(chan, -EPROTO);
     chan->link->transport->cut(chan->link);
     return ferry__chan_explain_end(chan);
+}
+
+void ferry__chan_fail(ferry_chan *chan)
+{
+    chan->failed = true;
+    end_with(chan, -ECONNRESET);
+    chan->link->transport->cut(chan->link);
 }
 
 void ferry__chan_ring(ferry_chan *chan, struct bell *bell)
@@ -101,8 +110,9 @@ int ferry__chan_new(ferry_chan **out, struct link *link, const ferry_chan_opts *
     memset(chan, 0, sizeof *chan);
     chan->generation = ferry__generation;
     chan->link = link;
-    chan->peer = (struct peer){++last_peer_id, link->peer.accepts_files};
+    chan->peer = (struct peer){ferry__new_peer_id(), link->peer.accepts_files};
     chan->accepts_files = opts->accept_files;
+    chan->serial = chan->peer.id;
     chan->refs = 1;
 
     struct lane *lanes = link->memory;
@@ -132,12 +142,6 @@ int ferry__chan_new(ferry_chan **out, struct link *link, const ferry_chan_opts *
     return 0;
 }
 
-static size_t backlog(struct lane *lane)
-{
-    int64_t count = (int64_t)(load_relaxed(&lane->sent) - load_relaxed(&lane->received));
-    return count > 0 ? count : 0;
-}
-
 void ferry_chan_describe(ferry_chan *chan, ferry_chan_info *info)
 {
     struct sender *tx = &chan->tx;
@@ -151,8 +155,8 @@ void ferry_chan_describe(ferry_chan *chan, ferry_chan_info *info)
         .peer_pid = chan->link->peer_pid,
         .peer_uid = chan->link->peer_uid,
         .max_in_ring = tx->ring.size / 4,
-        .unreceived = backlog(tx->lane),
-        .waiting = backlog(chan->rx.lane),
+        .unreceived = lane_backlog(tx->lane),
+        .waiting = lane_backlog(chan->rx.lane),
         .room = tx->ring.size - min_u64(load_relaxed(&tx->pos) - released, tx->ring.size),
         .sent = load_relaxed(&tx->lane->sent),
         .received = load_relaxed(&chan->rx.lane->received),
@@ -189,7 +193,8 @@ void ferry_chan_close(ferry_chan *chan)
     ferry__parcels_free(chan);
 
     /* The peer needs nothing more of this end: what was sent lies in its memory and its socket. */
-    atomic_store(&chan->tx.lane->sender_closed, 1); /* pairs with chan_peer_done */
+    if (!chan->failed)
+        atomic_store(&chan->tx.lane->sender_closed, 1); /* pairs with chan_peer_done */
     ferry__chan_refuse(chan);
     ferry__chan_ring(chan, &chan->tx.lane->data_bell);
     chan->link->transport->close(chan->link);

@@ -2,22 +2,29 @@
 #ifndef FERRY_CHAN_CHAN_H
 #define FERRY_CHAN_CHAN_H
 
+#include "chan/board.h"
 #include "chan/state.h"
 
 /* ---- Meeting ---- */
 
+/* The callbacks, which may be NULL, run on the control thread. */
 struct listener_plan {
-    enum purpose purpose;
-    int board_fd; /* given to whoever looks, or -1 */
-    /* Runs on the control thread after a client joins the queue. */
-    void (*on_client)(void *owner);
+    struct terms terms; /* needs only its purpose and wishes */
+    bool (*is_full)(void *owner, size_t waiting);
+    void (*on_client)(void *owner); /* one has joined the queue */
+    /* Adds to the board, which has the clients in `waiting` to account for too. */
+    void (*on_look)(void *owner, struct board *board, struct list *waiting);
     void *owner;
 };
+
+/* Whether ferry_accept has something to report. Any thread. */
+bool ferry__listener_has_news(ferry_listener *listener);
+const char *ferry__listener_transport(const ferry_listener *listener);
 
 int ferry__listen(ferry_listener **out, const char *address, const ferry_chan_opts *opts,
                   const struct listener_plan *plan);
 
-/* `terms` needs only its purpose and wishes. */
+/* `terms` needs only its purpose and wishes; its name defaults to the program's. */
 int ferry__connect(ferry_chan **out, const char *address, const ferry_chan_opts *opts,
                    struct terms terms, struct deadline *deadline);
 
@@ -35,6 +42,9 @@ int ferry__chan_take_socket(ferry_chan *chan, int *socket);
  */
 void ferry__chan_refuse(ferry_chan *chan);
 
+/* Ends the channel so that the peer sees -ECONNRESET, not an orderly close. */
+void ferry__chan_fail(ferry_chan *chan);
+
 /* ---- Sending ---- */
 
 /* A part of a buffer, which the caller has checked. */
@@ -42,6 +52,9 @@ struct range {
     ferry_buf *buf;
     size_t offset, len;
     unsigned access;
+    /* For a recycled buffer: the caller has found that the peer may map it, and a reservation that
+     * succeeds takes over one of the caller's references. */
+    bool handed_over;
 };
 
 /* How a range travelled. A loan that the receiver leaves to the layer above is ended there, with
@@ -92,18 +105,33 @@ static ALWAYS_INLINE void chan_publish_record(struct sender *tx, uint64_t header
     store_relaxed(&tx->pos, pos + record_size(header));
 }
 
-/* Sends the open reservation at its full length. */
-static ALWAYS_INLINE void chan_publish(ferry_chan *chan, unsigned record_flags)
+/* Sends the open reservation at its full length, and leaves a sleeping peer asleep. */
+static ALWAYS_INLINE void chan_publish_quietly(ferry_chan *chan, unsigned record_flags)
 {
     struct sender *tx = &chan->tx;
     chan_publish_record(tx, tx->reserved | record_flags);
     tx->reserved = 0;
     store_relaxed(&tx->lane->sent, ++tx->sent);
+}
+
+static ALWAYS_INLINE void chan_wake_receiver(ferry_chan *chan)
+{
+    struct sender *tx = &chan->tx;
     if (!bell_is_quiet(&tx->lane->data_bell))
         ferry__chan_ring_often(chan, &tx->lane->data_bell, &tx->streak);
 }
 
-/* The same for any reservation, when nothing may fail. */
+static ALWAYS_INLINE void chan_publish(ferry_chan *chan, unsigned record_flags)
+{
+    chan_publish_quietly(chan, record_flags);
+    chan_wake_receiver(chan);
+}
+
+/* Closes the gaps that recalled messages have left among those that wait, by taking these back and
+ * sending them again under the same tickets. */
+void ferry__chan_compact(ferry_chan *chan);
+
+/* chan_publish for any reservation, when nothing may fail. */
 static ALWAYS_INLINE void chan_commit(ferry_chan *chan)
 {
     if (unlikely(chan->tx.copies.filling_count))
@@ -176,16 +204,19 @@ static ALWAYS_INLINE bool chan_has_chores(const struct receiver *rx)
     return unlikely(load_relaxed(&rx->lane->chores) != rx->chores_seen);
 }
 
+static ALWAYS_INLINE bool chan_has_message(ferry_chan *chan)
+{
+    uint64_t header = chan_peek(&chan->rx, chan->rx.pos);
+    return unlikely(header & RECORD_SKIP) ? ferry__chan_pass_skips(chan) : header;
+}
+
+static ALWAYS_INLINE bool chan_is_worth_a_try(void *arg)
+{
+    ferry_chan *chan = arg;
+    return chan_peek(&chan->rx, chan->rx.pos) || chan_has_chores(&chan->rx) || chan_peer_done(chan);
+}
+
 /* Which of FERRY_READABLE and FERRY_WRITABLE hold. */
 unsigned ferry__chan_ready(ferry_chan *chan, unsigned events);
-
-/* Waits for `ready`, looking whenever the peer makes room, returns a loan or ends. Sending side. */
-static inline int chan_await_peer(ferry_chan *chan, bool (*ready)(void *), void *arg,
-                                  struct deadline *deadline)
-{
-    struct sender *tx = &chan->tx;
-    return wait_until((struct wait){&tx->lane->room_bell, &tx->spin, &chan->interrupt, ready, arg},
-                      deadline);
-}
 
 #endif

@@ -6,14 +6,11 @@
 #include "chan/chan.h"
 
 #include <stdlib.h>
-#include <sys/resource.h>
 
 void ferry__exports_init(struct exports *exports)
 {
     /* Descriptors in flight count against the user's limit, so no one peer may sit on many. */
-    struct rlimit files = {0};
-    getrlimit(RLIMIT_NOFILE, &files);
-    exports->most_unread = max_u64(4, min_u64(files.rlim_cur / 16, 128));
+    exports->most_unread = max_u64(4, min_u64(ferry__descriptor_limit() / 16, 128));
 }
 
 static void ask_for_chores(ferry_chan *chan)

@@ -28,12 +28,30 @@ static int make_entries(struct receiver *rx, uint32_t count)
     return 0;
 }
 
+/* A region that only the peer still uses needs its descriptor only to be passed on. */
+static bool shed_descriptors(struct receiver *rx)
+{
+    bool any = false;
+    for (uint32_t i = 0; i < rx->import_count; i++)
+        any |= rx->imports[i].pinned && ferry__region_shed_descriptor(rx->imports[i].region);
+    return any;
+}
+
 /* Takes one handle from the transport. -EAGAIN or -EPIPE, with no error text: there is none. */
 static int take_handle(ferry_chan *chan)
 {
     struct receiver *rx = &chan->rx;
     struct handle handle;
-    int err = chan->link->transport->take(chan->link, &handle, rx->lossy);
+    const struct transport *transport = chan->link->transport;
+    int err = transport->take(chan->link, &handle, false);
+    if (err == -EMFILE && shed_descriptors(rx))
+        err = transport->take(chan->link, &handle, false);
+    if (err == -EMFILE && rx->lossy)
+        err = transport->take(chan->link, &handle, true);
+    /* Descriptors are numbered from the lowest free, so this one tells how many are left. */
+    if (!err && handle.fd > 0 && (uint64_t)handle.fd > ferry__descriptor_limit() / 4 * 3)
+        shed_descriptors(rx);
+    ferry__poller_warm(chan); /* that may have swallowed a knock */
     if (err)
         return err;
     if (handle.flags & HANDLE_SOCKET) {
@@ -101,13 +119,17 @@ static NOINLINE int map_import(ferry_chan *chan, uint32_t number)
         errno = EMFILE;
         return fail_errno("cannot receive a buffer");
     }
-    int err = ferry__region_import(&import->region, &import->pinned, handle->fd, handle->size,
-                                   handle->flags & HANDLE_READ_ONLY, chan->accepts_files);
+    bool is_new;
+    int err = ferry__region_import(&import->region, &is_new, handle->fd, handle->size,
+                                   (handle->flags & HANDLE_READ_ONLY) || chan->maps_read_only,
+                                   chan->accepts_files);
     if (err == -EPROTO)
         return ferry__chan_offence(chan, "it sent a descriptor that is not safe to map");
-    if (!err)
-        handle->fd = -1;
-    return err;
+    if (err)
+        return err;
+    import->pinned = is_new;
+    handle->fd = -1;
+    return 0;
 }
 
 int ferry__import_resolve(ferry_chan *chan, const struct wire_ref *wire, struct view *view)

@@ -23,9 +23,11 @@ struct lane {
     _Atomic uint64_t copied_bytes_received;
     _Atomic uint32_t handles_taken;
     _Atomic uint32_t exports_dropped;
+    _Atomic int64_t receiver_figure; /* for the layer above */
 
     /* The sender writes this for every message; the receiver looks only when asked to describe. */
     alignas(APART) _Atomic uint64_t sent;
+    _Atomic uint64_t sender_figures[2]; /* for the layer above */
 
     /* The sender reads these for every message; they seldom change. */
     alignas(APART) struct bell data_bell;
@@ -44,9 +46,18 @@ struct lane {
     /* Per export: 0 while it lives. The sender writes FORGOTTEN and how many messages named it. The
      * receiver unmaps it once it has seen that many, and writes 0 to free the number. */
     _Atomic uint32_t fates[MOST_EXPORTS];
+
+    char note[2048]; /* from the layer above at the sender, written before the first message */
 };
 
 #define FORGOTTEN (1u << 31)
+
+/* Messages sent and not yet received. */
+static inline uint64_t lane_backlog(struct lane *lane)
+{
+    int64_t count = (int64_t)(load_relaxed(&lane->sent) - load_relaxed(&lane->received));
+    return count > 0 ? count : 0;
+}
 
 #define LANES_SIZE align_up(2 * sizeof(struct lane), 4 * KiB)
 

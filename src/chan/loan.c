@@ -89,16 +89,15 @@ static void collect_relayed(struct timer *timer)
     loans->timer_delay = ferry__loans_collect(chan)
                              ? SOONEST_FOLLOW_UP
                              : (int64_t)min_u64(2 * loans->timer_delay, LATEST_FOLLOW_UP);
-    loans->timer_set = false;
-    if (loans->relayed && !atomic_exchange(&loans->timer_set, true))
-        ferry__timer_set(timer, loans->timer_delay);
+    if (loans->relayed)
+        timer_ensure(timer, loans->timer_delay);
 }
 
 void ferry__loans_follow_up(ferry_chan *chan)
 {
     struct loans *loans = &chan->tx.loans;
-    if (loans->relayed && !loans->timer_set && !atomic_exchange(&loans->timer_set, true))
-        ferry__timer_set(&loans->timer, SOONEST_FOLLOW_UP);
+    if (loans->relayed)
+        timer_ensure(&loans->timer, SOONEST_FOLLOW_UP);
 }
 
 int ferry__loans_enlist(ferry_chan *chan)
@@ -120,6 +119,23 @@ int ferry__loans_enlist(ferry_chan *chan)
     return 0;
 }
 
+uint32_t ferry__loans_count(ferry_chan *chan, const ferry_buf *buf)
+{
+    struct loans *loans = &chan->tx.loans;
+    uint32_t count = 0;
+    for (uint32_t loan = load_acquire(&loans->span); loan--;) { /* pairs with ferry__loans_enlist */
+        const ferry_buf *lent = load_relaxed(&loans->bufs[loan]);
+        count += buf ? lent == buf : lent != NULL;
+    }
+    return count;
+}
+
+uint32_t ferry__loans_outstanding(ferry_chan *chan)
+{
+    ferry__loans_collect(chan);
+    return ferry__loans_count(chan, NULL);
+}
+
 static bool seek_free_loan(struct loans *loans)
 {
     uint32_t span = load_relaxed(&loans->span);
@@ -137,17 +153,14 @@ bool ferry__loans_have_room(ferry_chan *chan)
         return true;
     ferry__loans_collect(chan);
     uint32_t span = load_relaxed(&loans->span);
-    uint32_t busy = 0;
-    for (uint32_t loan = 0; loan < span; loan++)
-        busy += load_relaxed(&loans->bufs[loan]) != NULL;
-    if (busy > span / 2 && span < MOST_LOANS)
+    if (ferry__loans_count(chan, NULL) > span / 2 && span < MOST_LOANS)
         store_release(&loans->span, 2 * span);
     else
         loans->cursor = 0;
     return seek_free_loan(loans);
 }
 
-int ferry__loan_begin(ferry_chan *chan, ferry_buf *buf, uint16_t *loan)
+int ferry__loan_begin(ferry_chan *chan, ferry_buf *buf, bool handed_over, uint16_t *loan)
 {
     struct loans *loans = &chan->tx.loans;
     int err = ferry__loans_enlist(chan);
@@ -157,7 +170,8 @@ int ferry__loan_begin(ferry_chan *chan, ferry_buf *buf, uint16_t *loan)
         return stalled(chan, STALL_LOANS);
     if (buf->flags & BUF_BORROWED)
         loans->relayed++;
-    count_ref(&buf->refs);
+    if (!handed_over)
+        count_ref(&buf->refs);
     *loan = loans->cursor++;
     store_release(&loans->bufs[*loan], buf); /* pairs with end_loan */
     return 0;

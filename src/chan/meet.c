@@ -31,6 +31,8 @@ static struct terms complete_terms(struct terms terms, const ferry_chan_opts *op
 {
     ferry__fence_enrol();
     terms.accepts_files = opts->accept_files;
+    if (!*terms.name)
+        snprintf(terms.name, sizeof terms.name, "%s", program_invocation_short_name);
     terms.can_fence = ferry__fence_available();
     return terms;
 }
@@ -48,9 +50,26 @@ static void update_news(ferry_listener *listener)
         ferry__bell_ring(&listener->bell);
 }
 
+/* A worker's or a stream's client that has left needs no accepting, however busy the owner is. */
+static void drop_ended_clients(ferry_listener *listener)
+{
+    list_each (chan, &listener->clients, ferry_chan, node) {
+        if (chan_peer_done(chan)) {
+            list_remove(&chan->node);
+            listener->client_count--;
+            ferry_chan_close(chan);
+        }
+    }
+}
+
 static int client_greeted(void *owner, struct link *link)
 {
     ferry_listener *listener = owner;
+    const struct listener_plan *plan = &listener->plan;
+    if (plan->terms.purpose != PURPOSE_CHANNEL)
+        drop_ended_clients(listener);
+    if (plan->is_full && plan->is_full(plan->owner, listener->client_count))
+        return fail_plain(-EUSERS, "there are as many as the limit allows");
     if (listener->client_count == MOST_WAITING)
         return fail(-EAGAIN, "%d clients are waiting to be accepted", MOST_WAITING);
     ferry_chan *chan;
@@ -61,9 +80,18 @@ static int client_greeted(void *owner, struct link *link)
     listener->client_count++;
     listener->trouble = 0;
     update_news(listener);
-    if (listener->plan.on_client)
-        listener->plan.on_client(listener->plan.owner);
+    if (plan->on_client)
+        plan->on_client(plan->owner);
     return 0;
+}
+
+static int someone_looks(void *owner)
+{
+    ferry_listener *listener = owner;
+    struct board board = {0};
+    if (listener->plan.on_look)
+        listener->plan.on_look(listener->plan.owner, &board, &listener->clients);
+    return ferry__board_publish(&board);
 }
 
 static void client_failed(void *owner, int err)
@@ -90,11 +118,11 @@ int ferry__listen(ferry_listener **out, const char *address, const ferry_chan_op
     listener->fd = -1;
     list_init(&listener->clients);
     struct port_plan port_plan = {
-        .terms = complete_terms((struct terms){.purpose = plan->purpose}, opts),
+        .terms = complete_terms(plan->terms, opts),
         .group = opts->group,
-        .board_fd = plan->board_fd,
         .on_link = client_greeted,
         .on_trouble = client_failed,
+        .on_look = someone_looks,
         .owner = listener,
     };
     err = transport->listen(&listener->port, address, &port_plan);
@@ -108,7 +136,7 @@ int ferry__listen(ferry_listener **out, const char *address, const ferry_chan_op
 
 int ferry_listen(ferry_listener **out, const char *address, const ferry_chan_opts *opts)
 {
-    static const struct listener_plan plan = {.purpose = PURPOSE_CHANNEL, .board_fd = -1};
+    static const struct listener_plan plan = {.terms.purpose = PURPOSE_CHANNEL};
     return ferry__listen(out, address, opts ? opts : &default_opts, &plan);
 }
 
@@ -132,6 +160,16 @@ static int take_client(ferry_listener *listener, ferry_chan **out)
 static bool has_news(void *listener)
 {
     return load_relaxed(&((ferry_listener *)listener)->has_news);
+}
+
+bool ferry__listener_has_news(ferry_listener *listener)
+{
+    return has_news(listener);
+}
+
+const char *ferry__listener_transport(const ferry_listener *listener)
+{
+    return listener->port->transport->name;
 }
 
 int ferry_accept(ferry_listener *listener, ferry_chan **out, int64_t timeout_ns)

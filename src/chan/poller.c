@@ -31,9 +31,8 @@ struct ferry_poller {
 
 unsigned ferry__chan_ready(ferry_chan *chan, unsigned events)
 {
-    struct receiver *rx = &chan->rx;
     unsigned ready = 0;
-    if ((events & FERRY_READABLE) && (chan_peek(rx, rx->pos) || chan_peer_done(chan)))
+    if ((events & FERRY_READABLE) && (chan_has_message(chan) || chan_peer_done(chan)))
         ready |= FERRY_READABLE;
     if ((events & FERRY_WRITABLE) && ferry__chan_writable(chan))
         ready |= FERRY_WRITABLE;
@@ -104,6 +103,12 @@ static void set_hot(ferry_poller *poller, struct membership *member, bool hot)
     list_append(hot ? &poller->hot : &poller->cold, &member->node);
     poller->hot_count += (size_t)hot - member->hot;
     member->hot = hot;
+}
+
+void ferry__poller_warm(ferry_chan *chan)
+{
+    if (chan->member.poller && !chan->member.hot)
+        set_hot(chan->member.poller, &chan->member, true);
 }
 
 int ferry_poller_add(ferry_poller *poller, ferry_chan *chan, unsigned events, void *user)

@@ -31,17 +31,18 @@ int ferry__recall_make_room(ferry_chan *chan)
     return 0;
 }
 
-uint64_t ferry__recall_note(ferry_chan *chan, uint64_t pos, uint64_t header)
+void ferry__recall_note(ferry_chan *chan, uint64_t header)
 {
     struct recall_log *log = &chan->tx.recalls;
+    uint64_t pos = load_relaxed(&chan->tx.pos);
+    uint64_t ticket = header & RECORD_SKIP ? log->last_ticket + 1 : (log->last_ticket += 2);
     log->entries[log->count++] =
-        (struct recallable){++log->last_ticket, pos, header | lap_flag(&chan->tx.ring, pos)};
-    return log->last_ticket;
+        (struct recallable){ticket, pos, header | lap_flag(&chan->tx.ring, pos)};
 }
 
 uint64_t ferry_chan_ticket(const ferry_chan *chan)
 {
-    return chan->tx.recalls.last_message;
+    return chan->tx.recalls.last_ticket;
 }
 
 /* Fails if the receiver has claimed the record. Pairs with the claim in recv.c. */
@@ -55,19 +56,80 @@ static bool swap_header(struct sender *tx, struct recallable *entry, uint64_t he
     return true;
 }
 
+/* Takes the ring's last record out of it, unless the receiver has claimed it. */
+static bool rewind_last(struct sender *tx, struct recallable *last)
+{
+    if (last->pos + record_size(last->header) != load_relaxed(&tx->pos) ||
+        !swap_header(tx, last, 0))
+        return false;
+    store_relaxed(&tx->pos, last->pos);
+    tx->limit = 0;
+    tx->recalls.count--;
+    return true;
+}
+
 static void rewind_over_skips(struct sender *tx)
 {
     struct recall_log *log = &tx->recalls;
-    while (log->count) {
-        struct recallable *last = &log->entries[log->count - 1];
-        if (!(last->header & RECORD_SKIP) ||
-            last->pos + record_size(last->header) != load_relaxed(&tx->pos) ||
-            !swap_header(tx, last, 0))
-            return;
-        store_relaxed(&tx->pos, last->pos);
-        tx->limit = 0;
-        log->count--;
+    while (log->count && (log->entries[log->count - 1].header & RECORD_SKIP) &&
+           rewind_last(tx, &log->entries[log->count - 1]))
+        ;
+}
+
+/* Sends a record again from a copy of it, whose header word holds its ticket. */
+static bool resend(ferry_chan *chan, uint64_t old, const char *copy)
+{
+    struct sender *tx = &chan->tx;
+    uint64_t header;
+    memcpy(&tx->recalls.last_ticket, copy, sizeof(uint64_t));
+    tx->recalls.last_ticket -= 2;
+    if (ferry__chan_place_record(chan, record_refs(old), record_len(old), &header) ||
+        ferry__recall_make_room(chan))
+        return false;
+    char *record = ring_at(&tx->ring, load_relaxed(&tx->pos));
+    memcpy(record + sizeof header, copy + sizeof header,
+           record_refs(old) * sizeof(struct wire_ref));
+    memcpy(record + record_offset(header), copy + record_offset(old), record_len(old));
+    header |= RECORD_RECALLABLE | (old & RECORD_SPILLED);
+    ferry__recall_note(chan, header);
+    chan_publish_record(tx, header);
+    return true;
+}
+
+void ferry__chan_compact(ferry_chan *chan)
+{
+    struct sender *tx = &chan->tx;
+    struct recall_log *log = &tx->recalls;
+    /* Each copy follows its header. They are stacked downwards, so the oldest ends up first. */
+    size_t room = 2 * tx->ring.size;
+    char *copies = malloc(room);
+    size_t top = room;
+    while (copies && log->count) {
+        struct recallable last = log->entries[log->count - 1];
+        if (!rewind_last(tx, &log->entries[log->count - 1]))
+            break;
+        if (last.header & RECORD_SKIP)
+            continue;
+        uint64_t words[] = {last.header, last.ticket};
+        size_t body = record_size(last.header) - sizeof(header_word);
+        top -= sizeof words + body;
+        memcpy(copies + top, words, sizeof words);
+        memcpy(copies + top + sizeof words, refs_at(&tx->ring, last.pos), body);
     }
+    uint64_t last_ticket = log->last_ticket;
+    while (top < room) {
+        uint64_t header;
+        memcpy(&header, copies + top, sizeof header);
+        /* What came out fits back in, unless the peer has tampered with the ring. */
+        if (!resend(chan, header, copies + top + sizeof header)) {
+            ferry__chan_offence(chan, "its ring lost room while messages were moved");
+            break;
+        }
+        top += sizeof header + record_size(header);
+    }
+    log->last_ticket = last_ticket;
+    free(copies);
+    chan_wake_receiver(chan);
 }
 
 static int by_ticket(const void *ticket, const void *entry)
@@ -84,7 +146,7 @@ int ferry_chan_recall(ferry_chan *chan, uint64_t ticket)
     if (inherited(chan->generation))
         return fail_inherited();
     ferry__chan_abandon_reservation(chan);
-    if (!ticket || ticket > log->last_ticket)
+    if (!ticket || ticket % 2 || ticket > log->last_ticket)
         return fail_plain(-EINVAL, "no recallable message has this ticket");
     struct recallable *entry = bsearch(&ticket, log->entries, log->count, sizeof *entry, by_ticket);
     if (!entry || (entry->header & RECORD_SKIP) ||

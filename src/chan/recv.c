@@ -82,7 +82,30 @@ static int explain_empty(ferry_chan *chan)
     return 0;
 }
 
-/* Claims the next message's record, passing over skips. A claim lasts, so this can be repeated. */
+/* False: the sender has changed the record. A claim lasts, so it can be repeated. */
+static bool claim(struct receiver *rx, uint64_t header)
+{
+    /* Pairs with swap_header in recall.c. */
+    return (header & (RECORD_RECALLABLE | RECORD_CLAIMED)) != RECORD_RECALLABLE ||
+           atomic_compare_exchange_strong(header_at(&rx->ring, rx->pos), &header,
+                                          header | RECORD_CLAIMED);
+}
+
+uint64_t ferry__chan_pass_skips(ferry_chan *chan)
+{
+    struct receiver *rx = &chan->rx;
+    for (;;) {
+        uint64_t header = chan_peek(rx, rx->pos);
+        if (!(header & RECORD_SKIP) || !is_sound(rx, header))
+            return header;
+        if (claim(rx, header)) {
+            uint64_t start = rx->pos;
+            rx->pos += record_size(header);
+            release_record(chan, start, rx->pos);
+        }
+    }
+}
+
 static int claim_next(ferry_chan *chan, uint64_t *out)
 {
     struct receiver *rx = &chan->rx;
@@ -91,27 +114,17 @@ static int claim_next(ferry_chan *chan, uint64_t *out)
             return ferry__chan_explain_end(chan);
         if (chan_has_chores(rx))
             ferry__imports_sweep(chan);
-        uint64_t header = chan_peek(rx, rx->pos);
+        uint64_t header = ferry__chan_pass_skips(chan);
         if (!header) {
             int err = explain_empty(chan);
             if (err)
                 return err;
-            continue;
-        }
-        /* Pairs with swap_header in recall.c. */
-        if ((header & (RECORD_RECALLABLE | RECORD_CLAIMED)) == RECORD_RECALLABLE &&
-            !atomic_compare_exchange_strong(header_at(&rx->ring, rx->pos), &header,
-                                            header | RECORD_CLAIMED))
-            continue;
-        if (!is_sound(rx, header))
+        } else if (!is_sound(rx, header)) {
             return ferry__chan_offence(chan, "it wrote a record that does not fit the ring");
-        if (!(header & RECORD_SKIP)) {
+        } else if (claim(rx, header)) {
             *out = header;
             return 0;
         }
-        uint64_t start = rx->pos;
-        rx->pos += record_size(header);
-        release_record(chan, start, rx->pos);
     }
 }
 
@@ -190,12 +203,6 @@ void ferry__chan_finish(ferry_chan *chan, const struct arrival *arrival)
     release_record(chan, arrival->start, arrival->end);
 }
 
-static ALWAYS_INLINE bool is_worth_a_try(void *arg)
-{
-    ferry_chan *chan = arg;
-    return chan_peek(&chan->rx, chan->rx.pos) || chan_has_chores(&chan->rx) || chan_peer_done(chan);
-}
-
 static ALWAYS_INLINE int await_record(ferry_chan *chan, struct deadline *deadline)
 {
     struct receiver *rx = &chan->rx;
@@ -203,7 +210,7 @@ static ALWAYS_INLINE int await_record(ferry_chan *chan, struct deadline *deadlin
         for (int i = 0; i < PAUSES_AFTER_MORE; i++)
             cpu_relax();
     return wait_until(
-        (struct wait){&rx->lane->data_bell, &rx->spin, &chan->interrupt, is_worth_a_try, chan},
+        (struct wait){&rx->lane->data_bell, &rx->spin, &chan->interrupt, chan_is_worth_a_try, chan},
         deadline);
 }
 
@@ -227,7 +234,7 @@ static ALWAYS_INLINE void deliver_plain(ferry_chan *chan, uint64_t header, ferry
 
 static NOINLINE int deliver_any(ferry_chan *chan, ferry_msg *msg)
 {
-    uint64_t header;
+    uint64_t header = 0;
     int err = claim_next(chan, &header);
     if (err)
         return err;
@@ -273,7 +280,7 @@ int ferry_chan_recv(ferry_chan *chan, ferry_msg *msg, int64_t timeout_ns)
 
 static NOINLINE void release_parcel(ferry_chan *chan, uint64_t parcel, uint64_t start, uint64_t end)
 {
-    ferry__parcel_release(chan, (void *)(uintptr_t)parcel);
+    ferry__parcel_release(chan, (void *)(uintptr_t)parcel); /* NOLINT(performance-no-int-to-ptr) */
     release_record(chan, start, end);
     if (chan_has_chores(&chan->rx))
         ferry__imports_sweep(chan);

@@ -47,7 +47,7 @@ static int skip_to_next_lap(ferry_chan *chan)
     uint64_t end = end_of_lap(tx);
     uint64_t header = RECORD_SKIP | (end - pos) / GRANULE << SIZE_SHIFT;
     /* Recalling must be able to rewind past it. */
-    bool recallable = tx->recalls.count;
+    bool recallable = tx->recalls.capacity;
     int err = check_room(chan, end);
     if (!err && recallable)
         err = ferry__recall_make_room(chan);
@@ -55,15 +55,14 @@ static int skip_to_next_lap(ferry_chan *chan)
         return err;
     if (recallable) {
         header |= RECORD_RECALLABLE;
-        ferry__recall_note(chan, pos, header);
+        ferry__recall_note(chan, header);
     }
     store_relaxed(header_at(&tx->ring, end), 0);
     chan_publish_record(tx, header);
     return 0;
 }
 
-/* Makes room at tx->pos for a record, and gives its header. */
-static int place_record(ferry_chan *chan, unsigned refs, size_t len, uint64_t *header)
+int ferry__chan_place_record(ferry_chan *chan, unsigned refs, size_t len, uint64_t *header)
 {
     struct sender *tx = &chan->tx;
     for (;;) {
@@ -137,7 +136,7 @@ static int try_reserve(ferry_chan *chan, const struct order *order, void **slot)
     bool spill = order->len > tx->ring.size / 4;
     unsigned refs = order->count + spill;
     uint64_t header;
-    int err = place_record(chan, refs, spill ? 0 : order->len, &header);
+    int err = ferry__chan_place_record(chan, refs, spill ? 0 : order->len, &header);
     if (err)
         return err;
     void *payload = ring_at(&tx->ring, load_relaxed(&tx->pos)) + record_offset(header);
@@ -174,13 +173,15 @@ static bool is_writable(void *chan)
 
 static int await_progress(ferry_chan *chan, struct deadline *deadline)
 {
+    struct sender *tx = &chan->tx;
+    struct wait wait = {&tx->lane->room_bell, &tx->spin, &chan->interrupt, is_writable, chan};
     int err;
     if (chan->tx.stall == STALL_SOCKET && deadline_left(deadline) > SOCKET_RETRY) {
         struct deadline retry = deadline_in(SOCKET_RETRY);
-        err = chan_await_peer(chan, is_writable, chan, &retry);
+        err = wait_until(wait, &retry);
         return err == -ETIMEDOUT ? 0 : err;
     }
-    err = chan_await_peer(chan, is_writable, chan, deadline);
+    err = wait_until(wait, deadline);
     return err == -ETIMEDOUT ? fail_plain(err, stall_reasons[chan->tx.stall]) : err;
 }
 
@@ -269,8 +270,7 @@ static NOINLINE int commit_slowly(ferry_chan *chan, size_t len, unsigned flags)
     if (len < tx->reserved_len)
         shorten(tx, len);
     if (flags & FERRY_RECALLABLE)
-        tx->recalls.last_message =
-            ferry__recall_note(chan, load_relaxed(&tx->pos), tx->reserved | flags);
+        ferry__recall_note(chan, tx->reserved | flags);
     ferry__copies_let_go(chan);
     chan_publish(chan, flags);
     return 0;

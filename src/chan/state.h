@@ -38,7 +38,6 @@ struct loans {
     struct lender lender;
     /* Loans of borrowed buffers. Their own lender is waiting, so a timer collects them. */
     _Atomic uint32_t relayed;
-    _Atomic bool timer_set;
     struct timer timer;
     int64_t timer_delay;
 };
@@ -51,7 +50,6 @@ struct copies {
     /* The open reservation's. Their loans would not keep them: those end when the peer dies. */
     ferry_buf *filling[FERRY_MAX_BUFS + 1];
     unsigned filling_count;
-    _Atomic bool timer_set;
     struct timer timer;
     _Atomic uint64_t bufs;
     _Atomic(const char *) why;
@@ -65,7 +63,7 @@ struct recallable {
 struct recall_log {
     struct recallable *entries;
     size_t count, capacity;
-    uint64_t last_ticket, last_message;
+    uint64_t last_ticket; /* messages' are even; a skip at the ring's end takes the next odd one */
 };
 
 enum stall {
@@ -140,14 +138,14 @@ struct ferry_chan {
     _Atomic int error; /* 0 while the peer is there */
     struct link *link;
     struct peer peer;
+    uint64_t serial;
     bool accepts_files;
+    bool failed;         /* by this end */
+    bool maps_read_only; /* whatever the peer would allow */
     struct interrupt interrupt;
     _Atomic(const char *) offence; /* how the peer broke the protocol */
     struct membership member;
     struct list node; /* in a listener's queue */
-    /* Runs on the control thread once the peer has ended; set it under the monitor's lock. */
-    void (*on_end)(void *owner);
-    void *owner;
 
     alignas(APART) struct sender tx;
     alignas(APART) struct receiver rx;
@@ -155,6 +153,7 @@ struct ferry_chan {
 };
 
 /* chan.c */
+uint64_t ferry__new_peer_id(void);
 int ferry__chan_new(ferry_chan **out, struct link *link, const ferry_chan_opts *opts);
 void ferry__chan_unref(ferry_chan *chan);
 void ferry__chan_peer_ended(ferry_chan *chan);
@@ -174,7 +173,10 @@ void ferry__exports_free(ferry_chan *chan);
 
 /* loan.c */
 int ferry__loans_enlist(ferry_chan *chan);
-int ferry__loan_begin(ferry_chan *chan, ferry_buf *buf, uint16_t *loan);
+int ferry__loan_begin(ferry_chan *chan, ferry_buf *buf, bool handed_over, uint16_t *loan);
+/* How many loans are out, of `buf` or, if that is NULL, of any buffer. Any thread. */
+uint32_t ferry__loans_count(ferry_chan *chan, const ferry_buf *buf);
+uint32_t ferry__loans_outstanding(ferry_chan *chan); /* collects first */
 void ferry__loan_end(ferry_chan *chan, uint16_t loan);
 void ferry__loans_follow_up(ferry_chan *chan);
 bool ferry__loans_collect(ferry_chan *chan); /* any thread; true if any came back */
@@ -195,13 +197,21 @@ void ferry__copies_let_go(ferry_chan *chan);
 void ferry__copies_free(ferry_chan *chan);
 
 /* send.c */
+/* Makes room at tx.pos for a record, and gives its header. -EAGAIN comes with tx.stall set. */
+int ferry__chan_place_record(ferry_chan *chan, unsigned refs, size_t len, uint64_t *header);
 void ferry__chan_abandon_reservation(ferry_chan *chan);
 int ferry__chan_read_released(ferry_chan *chan);
 bool ferry__chan_writable(ferry_chan *chan);
 
+/* recv.c: passes skips, and returns the next record's header or 0. */
+uint64_t ferry__chan_pass_skips(ferry_chan *chan);
+
+/* poller.c: has the channel's poller, if any, look at it directly. */
+void ferry__poller_warm(ferry_chan *chan);
+
 /* recall.c */
 int ferry__recall_make_room(ferry_chan *chan);
-uint64_t ferry__recall_note(ferry_chan *chan, uint64_t pos, uint64_t header);
+void ferry__recall_note(ferry_chan *chan, uint64_t header); /* of the record at tx.pos */
 
 /* import.c: the receiving side. */
 struct view;
@@ -220,7 +230,7 @@ enum {
 struct arrival;
 int ferry__parcel_stock(ferry_chan *chan, unsigned count);
 void ferry__parcel_fill(ferry_chan *chan, struct arrival *arrival, ferry_msg *msg);
-void ferry__parcel_release(ferry_chan *chan, void *parcel);
+void ferry__parcel_release(ferry_chan *chan, void *released);
 void ferry__parcels_free(ferry_chan *chan);
 
 static inline int stalled(ferry_chan *chan, enum stall why)

@@ -5,7 +5,6 @@
 
 #include <ferry/ferry.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -73,8 +72,6 @@ static void tell_capabilities(const struct report *report)
 
 static void tell_limits(const struct report *report)
 {
-    struct rlimit files = {0};
-    getrlimit(RLIMIT_NOFILE, &files);
     const struct {
         const char *name, *detail;
         uint64_t value;
@@ -85,8 +82,12 @@ static void tell_limits(const struct report *report)
         {"buffers_returned", "from a call", FERRY_MAX_RETURNED},
         {"buffers_lent", "pooled buffers that one peer holds", MOST_LOANS},
         {"calls_in_flight", "accepted on one queue", FERRY_MAX_IN_FLIGHT},
+        {"frame_bytes", "in a frame", FERRY_MAX_FRAME},
+        {"subscribers", "of one stream", FERRY_MAX_SUBSCRIBERS},
+        {"frames_waiting", "for one subscriber", FERRY_MAX_DEPTH},
+        {"frames_held", "by one subscriber", FERRY_MAX_HELD},
         {"descriptors", "ulimit -n; a channel takes two, and a buffer outside a pool one",
-         files.rlim_cur},
+         ferry__descriptor_limit()},
     };
     for (size_t i = 0; i < COUNT(limits); i++) {
         ferry_fact fact = {.section = "limit",

@@ -39,7 +39,9 @@ static int exchange_hellos(int socket, const struct terms *terms, int memory_fd,
                            struct hello *answer, int fds[MOST_FDS], struct deadline *deadline)
 {
     /* A listener that refuses this user has hung up already, leaving its reason to be read. */
-    int err = ferry__hello_send(socket, terms, 0, memory_fd, memory_size);
+    int err = ferry__hello_send(
+        socket,
+        (struct greeting){.terms = terms, .memory_fd = &memory_fd, .memory_size = memory_size});
     if (err && err != -EPIPE)
         return err;
     err = ferry__await_readable(socket, deadline);
@@ -54,6 +56,7 @@ static int exchange_hellos(int socket, const struct terms *terms, int memory_fd,
 int ferry__shm_greet(struct link **out, int socket, const struct terms *terms, size_t memory_size,
                      struct deadline *deadline)
 {
+    struct link *link;
     struct hello answer;
     int fds[MOST_FDS] = {-1, -1};
     int memory_fd = -1;
@@ -61,7 +64,7 @@ int ferry__shm_greet(struct link **out, int socket, const struct terms *terms, s
     if (!err)
         err = exchange_hellos(socket, terms, memory_fd, memory_size, &answer, fds, deadline);
     if (!err)
-        err = ferry__shm_link_new(out, socket, fds[1], memory_fd, memory_size, &answer.terms);
+        err = ferry__shm_link_new(&link, socket, fds[1], memory_fd, memory_size, &answer.terms);
     ferry__close(&memory_fd);
     ferry__close(&fds[0]);
     if (err) {
@@ -69,7 +72,8 @@ int ferry__shm_greet(struct link **out, int socket, const struct terms *terms, s
         close(socket);
         return err;
     }
-    (*out)->connector = true;
+    link->connector = true;
+    *out = link;
     return 0;
 }
 

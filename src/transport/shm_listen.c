@@ -53,7 +53,14 @@ static void refuse(struct shm_port *port, int socket, int err)
         ferry__log(FERRY_LOG_WARN, "%s refused a client: %s", port->file.path, ferry_error());
     if (err == -EMFILE || err == -ENOMEM)
         port->plan.on_trouble(port->plan.owner, err);
-    ferry__hello_send(socket, &port->plan.terms, err, -1, 0);
+    ferry__hello_send(socket, (struct greeting){.terms = &port->plan.terms, .refusal = err});
+}
+
+static void answer_look(struct shm_port *port, int socket)
+{
+    int board = port->plan.on_look(port->plan.owner);
+    ferry__hello_send(socket, (struct greeting){.terms = &port->plan.terms, .memory_fd = &board});
+    ferry__close(&board);
 }
 
 static void caller_spoke(struct watch *watch)
@@ -67,7 +74,7 @@ static void caller_spoke(struct watch *watch)
         if (err)
             refuse(port, socket, err);
         else
-            ferry__hello_send(socket, &port->plan.terms, 0, port->plan.board_fd, 0);
+            answer_look(port, socket);
         close(socket);
         return;
     }
@@ -77,7 +84,7 @@ static void caller_spoke(struct watch *watch)
     if (err) {
         refuse(port, socket, err);
         ferry__shm.destroy(link);
-    } else if ((err = ferry__hello_send(socket, &port->plan.terms, 0, -1, 0))) {
+    } else if ((err = ferry__hello_send(socket, (struct greeting){.terms = &port->plan.terms}))) {
         refuse(port, socket, err == -EPIPE ? -ECONNRESET : err);
         ferry__shm.cut(link);
     }

@@ -84,14 +84,20 @@ int ferry__shm_pair(int sockets[2])
     return 0;
 }
 
-int ferry__hello_send(int socket, const struct terms *terms, int refusal, int memory_fd,
-                      size_t memory_size)
+int ferry__hello_send(int socket, struct greeting greeting)
 {
+    int refusal = greeting.refusal;
+    int memory_fd = greeting.memory_fd ? *greeting.memory_fd : -1;
     /* A pidfd works across PID namespaces. Where the kernel has none, the socket must do. */
     int process_fd = refusal ? -1 : (int)syscall(SYS_pidfd_open, getpid(), 0);
     if (!refusal && process_fd < 0 && errno != ENOSYS && errno != EPERM)
         return fail_errno("cannot greet the peer");
-    struct hello hello = {WIRE_MAGIC, WIRE_VERSION, refusal, memory_fd >= 0, memory_size, *terms};
+    struct hello hello = {.magic = WIRE_MAGIC,
+                          .version = WIRE_VERSION,
+                          .refusal = refusal,
+                          .has_memory = memory_fd >= 0,
+                          .memory_size = greeting.memory_size,
+                          .terms = *greeting.terms};
     struct packet packet = {.data = &hello, .len = sizeof hello, .fds = {memory_fd, process_fd}};
     int err = ferry__packet_send(socket, &packet);
     ferry__close(&process_fd);
@@ -127,6 +133,7 @@ int ferry__hello_recv(int socket, struct hello *hello, int *memory_fd, int *proc
         errno = EMFILE;
         err = fail_errno("cannot receive the peer's descriptors");
     } else {
+        hello->terms.name[FERRY_NAME_SIZE - 1] = '\0';
         *memory_fd = hello->has_memory ? packet.fds[0] : -1;
         *process_fd = packet.fds[hello->has_memory ? 1 : 0];
         if (!hello->has_memory)
@@ -173,11 +180,11 @@ int ferry__shm_welcome(struct link **out, int socket, const struct terms *terms,
     if (!link) {
         if (!err || err == -ETIMEDOUT || err == -EAGAIN)
             err = fail_plain(-EPROTO, "the peer sent no greeting");
-        ferry__hello_send(socket, terms, err, -1, 0);
+        ferry__hello_send(socket, (struct greeting){.terms = terms, .refusal = err});
         close(socket);
         return err;
     }
-    err = ferry__hello_send(socket, terms, 0, -1, 0);
+    err = ferry__hello_send(socket, (struct greeting){.terms = terms});
     if (err)
         ferry__shm.destroy(link);
     else

@@ -36,9 +36,15 @@ void ferry__packet_close_fds(struct packet *packet);
 
 struct ucred ferry__peer_credentials(int socket);
 
+struct greeting {
+    const struct terms *terms;
+    int refusal;
+    const int *memory_fd; /* or NULL */
+    size_t memory_size;
+};
+
 /* Sends a hello with this process's pidfd. */
-int ferry__hello_send(int socket, const struct terms *terms, int refusal, int memory_fd,
-                      size_t memory_size);
+int ferry__hello_send(int socket, struct greeting greeting);
 
 /* Receives a hello, whose descriptors the caller then owns. -EAGAIN: it has not come yet. */
 int ferry__hello_recv(int socket, struct hello *hello, int *memory_fd, int *process_fd);
@@ -53,7 +59,7 @@ int ferry__shm_link_new(struct link **out, int socket, int process_fd, int memor
 int ferry__shm_admit(struct link **out, int socket, unsigned purpose);
 
 int ferry__shm_listen(struct port **out, const char *address, const struct port_plan *plan);
-void ferry__shm_unlisten(struct port *port);
+void ferry__shm_unlisten(struct port *base);
 int ferry__shm_connect(struct link **out, const char *address, const struct terms *terms,
                        size_t memory_size, struct deadline *deadline);
 

@@ -4,11 +4,16 @@
 #include "base/process.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#ifndef SO_PEERPIDFD
+#define SO_PEERPIDFD 77
+#endif
 
 #define LOCK_PATIENCE (5 * SECOND)
 
@@ -32,6 +37,22 @@ static int lock_folder(int *out, const char *folder)
     return 0;
 }
 
+/* A child made without fork() keeps a dead owner's socket bound. Linux 6.5 can tell. */
+static bool owner_is_dead(const struct sockaddr_un *address)
+{
+    int probe = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    struct pollfd owner = {.fd = -1, .events = POLLIN};
+    socklen_t len = sizeof owner.fd;
+    bool dead = probe >= 0 &&
+                connect(probe, (const struct sockaddr *)address, sizeof *address) == 0 &&
+                (getsockopt(probe, SOL_SOCKET, SO_PEERPIDFD, &owner.fd, &len) == 0
+                     ? poll(&owner, 1, 0) == 1
+                     : errno == ESRCH || errno == EINVAL);
+    ferry__close(&owner.fd);
+    ferry__close(&probe);
+    return dead;
+}
+
 static int remove_if_stale(const struct sockaddr_un *address)
 {
     const char *path = address->sun_path;
@@ -41,7 +62,7 @@ static int remove_if_stale(const struct sockaddr_un *address)
     if (!S_ISSOCK(status.st_mode))
         return fail(-EEXIST, "cannot listen at %s: it exists and is not a socket", path);
 
-    /* A probe of the wrong type is turned away by the kernel, so a live owner never sees it. */
+    /* A probe of the wrong type tells a bound socket, listening or not yet, from a stale one. */
     int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (probe < 0)
         return fail_errno("cannot listen at %s", path);
@@ -50,7 +71,7 @@ static int remove_if_stale(const struct sockaddr_un *address)
     if (code == EACCES)
         return fail(-EACCES, "cannot listen at %s: it belongs to another user (%u)", path,
                     status.st_uid);
-    if (code != ECONNREFUSED && code != ENOENT)
+    if (code != ECONNREFUSED && code != ENOENT && !owner_is_dead(address))
         return fail(-EADDRINUSE, "cannot listen at %s: it is in use by a live process", path);
     if (unlink(path) && errno != ENOENT)
         return fail_errno("cannot remove the stale socket %s", path);

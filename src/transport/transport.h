@@ -6,6 +6,8 @@
 #include "base/clock.h"
 #include "base/util.h"
 
+#include <ferry/look.h>
+
 enum purpose {
     PURPOSE_CHANNEL = 1,
     PURPOSE_WORKER,
@@ -20,6 +22,7 @@ struct terms {
     uint8_t can_fence;
     uint8_t unused;
     uint32_t wishes[3]; /* for the layer that the purpose names */
+    char name[FERRY_NAME_SIZE];
 };
 
 /* A descriptor, and what the channel says about it. */
@@ -53,11 +56,11 @@ struct port {
 struct port_plan {
     struct terms terms;
     const char *group;
-    int board_fd; /* given to whoever looks, or -1; stays the owner's */
     /* These run on the control thread. on_link takes the link if it returns 0; -EAGAIN tells the
      * client to try again. on_trouble comes with ferry_error() set. */
     int (*on_link)(void *owner, struct link *link);
     void (*on_trouble)(void *owner, int err);
+    int (*on_look)(void *owner); /* returns a descriptor to give away, or -1 */
     void *owner;
 };
 

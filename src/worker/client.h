@@ -17,6 +17,7 @@ struct ferry_worker {
     uint32_t nonce;        /* the upper half of each of its ferry_fns */
     int64_t grace_ns, spin_ns;
     int32_t pid;
+    _Atomic bool died; /* as any of its queues has seen */
     struct child child;
     ferry_queue *control;
     pthread_mutex_t mutex; /* for what follows, and to open one queue at a time */

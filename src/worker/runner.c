@@ -12,7 +12,7 @@
 
 static bool is_draining(const struct runner *runner)
 {
-    return load_acquire(&runner->session->server->draining); /* pairs with finish_calls */
+    return load_acquire(&runner->draining); /* pairs with drain_runners */
 }
 
 static NOINLINE int reserve_reply(struct runner *runner, size_t len, unsigned returned, void **slot)

@@ -23,13 +23,14 @@ struct ferry_server {
     struct watch parent_process;
     _Atomic bool asked_to_stop;
     _Atomic unsigned stoppers; /* still in ferry_server_stop, though the run may have returned */
-    _Atomic bool draining;     /* every channel refuses new calls */
     _Atomic uint32_t news;     /* a client has come, a runner has gone, or it is to stop */
     struct bell bell;
 
     pthread_mutex_t mutex; /* for what follows */
+    bool draining;
     struct list runners;
-    size_t threads, sessions;
+    size_t threads;
+    _Atomic size_t sessions;
     pthread_t last_finished; /* each finished thread is joined by the next, or by the server */
     bool has_finished;
 
@@ -39,6 +40,7 @@ struct ferry_server {
 struct session {
     ferry_server *server;
     bool is_parent; /* it spawned this process, and may load anything */
+    int32_t pid;
     uint64_t peer_id;
     ferry_chan_opts chan_opts;
     _Atomic uint32_t index;
@@ -49,7 +51,8 @@ struct runner {
     ferry_task task; /* first: the host's calls find the runner from it */
     struct session *session;
     ferry_chan *chan;
-    uint64_t id; /* 0 for the control queue */
+    uint64_t id;           /* 0 for the control queue */
+    _Atomic bool draining; /* its channel refuses new calls */
     struct list node;
 
     /* Starting a call takes the lock, so whoever holds it knows which have started. */

@@ -102,23 +102,40 @@ int ferry__runner_start(struct session *session, ferry_chan *chan, uint64_t id)
 /* Takes `chan`, even if it fails. */
 static int start_session(ferry_server *server, ferry_chan *chan, bool is_parent)
 {
-    pthread_mutex_lock(&server->mutex);
-    bool full = server->sessions >= MOST_CLIENTS;
-    pthread_mutex_unlock(&server->mutex);
-    struct session *session = full ? NULL : malloc(sizeof *session);
+    struct session *session = malloc(sizeof *session);
     if (!session) {
         ferry_chan_close(chan);
-        return full ? fail(-EUSERS, "there are %d, which is the limit", MOST_CLIENTS)
-                    : fail_memory();
+        return fail_memory();
     }
     *session = (struct session){.server = server,
                                 .is_parent = is_parent,
+                                .pid = chan->link->peer_pid,
                                 .peer_id = chan->peer.id,
                                 .chan_opts = server->chan_opts};
     int err = ferry__runner_start(session, chan, 0);
     if (err)
         free(session);
     return err;
+}
+
+static bool is_full(void *arg, size_t waiting)
+{
+    ferry_server *server = arg;
+    return server->sessions + waiting >= MOST_CLIENTS;
+}
+
+static void show_queues(void *arg, struct board *board, struct list *waiting)
+{
+    ferry_server *server = arg;
+    (void)waiting; /* they have no queues yet */
+    pthread_mutex_lock(&server->mutex);
+    list_each (runner, &server->runners, struct runner, node) {
+        ferry_peer *peer =
+            runner->id ? ferry__board_add(board, runner->chan, runner->chan->rx.lane) : NULL;
+        if (peer)
+            peer->pid = runner->session->pid;
+    }
+    pthread_mutex_unlock(&server->mutex);
 }
 
 static int meet_parent(ferry_server *server)
@@ -157,7 +174,11 @@ int ferry_server_open(ferry_server **out, const char *address, const ferry_serve
     pthread_mutex_init(&server->mutex, NULL);
     list_init(&server->runners);
 
-    struct listener_plan plan = {PURPOSE_WORKER, -1, tell_news, server};
+    struct listener_plan plan = {.terms.purpose = PURPOSE_WORKER,
+                                 .is_full = is_full,
+                                 .on_client = tell_news,
+                                 .on_look = show_queues,
+                                 .owner = server};
     int err = ferry__catalog_init(&server->catalog, opts->module_path);
     if (!err)
         err = address ? ferry__listen(&server->listener, address, &server->chan_opts, &plan)
@@ -220,16 +241,24 @@ static void take_clients(ferry_server *server)
     }
 }
 
+/* A client's control queue goes last, so that it can still cancel calls on the others. */
+static void drain_runners(ferry_server *server)
+{
+    list_each (runner, &server->runners, struct runner, node) {
+        if (runner->draining || (!runner->id && runner->session->runners > 1))
+            continue;
+        ferry__chan_refuse(runner->chan);
+        store_release(&runner->draining, true); /* pairs with is_draining */
+        ferry_chan_interrupt(runner->chan);
+    }
+}
+
 static void finish_calls(ferry_server *server, struct outlook *seen)
 {
     pthread_mutex_lock(&server->mutex);
-
-    list_each (runner, &server->runners, struct runner, node)
-        ferry__chan_refuse(runner->chan);
-    store_release(&server->draining, true); /* pairs with is_draining */
-    list_each (runner, &server->runners, struct runner, node)
-        ferry_chan_interrupt(runner->chan);
+    server->draining = true;
     while (server->threads) {
+        drain_runners(server);
         pthread_mutex_unlock(&server->mutex);
         await_news(seen);
         pthread_mutex_lock(&server->mutex);

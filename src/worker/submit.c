@@ -29,7 +29,7 @@ static int check_ranges(const ferry_request *request, struct range *ranges)
             return ferry__buf_check_range(ref->buf, ref->offset, ref->len);
         if (unlikely((ref->access & FERRY_WRITE) && buf_peers_read_only(ref->buf)))
             return fail(-EROFS, "buffer %zu is read-only, and the call would write it", i);
-        ranges[i] = (struct range){ref->buf, ref->offset, ref->len, ref->access};
+        ranges[i] = (struct range){ref->buf, ref->offset, ref->len, ref->access, false};
     }
     return 0;
 }

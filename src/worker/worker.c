@@ -22,6 +22,7 @@ int ferry__worker_explain(ferry_worker *worker, int err)
         return fail_plain(err, "the worker has stopped taking calls");
     if (err != -ECONNRESET)
         return fail(err, "the connection to the worker has failed: %s", ferry_error());
+    worker->died = true;
     if (!worker->child.pid)
         return fail(err, "the worker (pid %d) died, or was cut off", worker->pid);
     struct deadline dying = deadline_in(DYING_TIME);
@@ -179,7 +180,8 @@ int ferry_worker_connect(ferry_worker **out, const char *address, const ferry_wo
                          &deadline);
     if (!err) {
         worker->pid = chan->link->peer_pid;
-        err = say_hello(worker, chan, opts, &deadline);
+        if ((err = say_hello(worker, chan, opts, &deadline)))
+            ferry__error_format("cannot connect to %s: %s", address, ferry_error());
     }
     return deliver(out, worker, err);
 }
@@ -232,7 +234,7 @@ void ferry_worker_describe(ferry_worker *worker, ferry_worker_info *info)
     ferry_chan_info control;
     ferry_chan_describe(worker->control->chan, &control);
     *info = (ferry_worker_info){.transport = control.transport,
-                                .error = control.error,
+                                .error = worker->died ? -ECONNRESET : control.error,
                                 .pid = worker->pid,
                                 .spawned = worker->child.pid != 0};
 }

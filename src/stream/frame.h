@@ -1,0 +1,60 @@
+/* A frame at either end, and what a stream says over its channels: one message a frame, with the
+ * frame's buffer lent on it. */
+#ifndef FERRY_STREAM_FRAME_H
+#define FERRY_STREAM_FRAME_H
+
+#include "chan/chan.h"
+
+#include <ferry/stream.h>
+
+#define DEFAULT_DEPTH 16
+
+/* The wishes in each end's terms. */
+enum {
+    SUB_WISH_DEPTH,
+    SUB_WISH_LATEST
+};
+enum {
+    PUB_WISH_LIVE,
+    PUB_WISH_LIMIT_KIB
+};
+
+/* The lane's sender_figures. Its receiver_figure is the delay of a recent frame. */
+enum {
+    FIGURE_FIRST_SEQUENCE,
+    FIGURE_DROPPED
+};
+
+_Static_assert(sizeof(((struct lane *)0)->note) == FERRY_MAX_NOTE, "a note fills the lane's");
+
+/* Sent without its trailing zeroes, so that a plain frame fits one cache line. */
+struct frame_message {
+    uint64_t sequence;
+    int64_t send_time;
+    uint64_t id;
+    int64_t capture_start, capture_end;
+    unsigned char user[32];
+    ferry_layout layout;
+};
+
+#define SHORTEST_FRAME_MESSAGE offsetof(struct frame_message, id)
+
+struct ferry_frame {
+    ferry_buf *buf;
+    ferry_pub *pub;   /* while it is unsent; NULL for a received frame */
+    bool described;   /* otherwise `info` stands for zeroes */
+    struct list node; /* among the publisher's unsent or spare frames */
+    struct received received;
+    ferry_frame_info info;
+};
+
+/* Fills `message` but for its sequence and time, and gives its length. */
+int ferry__frame_encode(const ferry_frame *frame, struct frame_message *message, size_t *len);
+
+/* Makes `frame`, from malloc, the received frame. False: the message is not a sound one. */
+bool ferry__frame_decode(ferry_frame *frame, ferry_chan *chan, const struct arrival *arrival);
+
+/* pub.c */
+void ferry__pub_take_back(ferry_frame *frame);
+
+#endif

@@ -1,0 +1,260 @@
+/* A subscriber: joining, leaving and taking frames. Waiting is in sub_wait.c. */
+#include "stream/sub.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* The most that a frame's record takes of a ring. */
+#define LARGEST_RECORD (sizeof(struct frame_message) + 2 * CACHE_LINE)
+
+/* Reading the clock would slow a fast stream, so only some of its frames are timed. */
+#define TIMED_GAP (20 * MICROSECOND)
+#define TIMED_EVERY 256
+
+static bool is_lossless(const ferry_sub *sub)
+{
+    return !sub->opts.latest && !(sub->chan && sub->chan->link->peer.wishes[PUB_WISH_LIVE]);
+}
+
+static int join(ferry_sub *sub, int64_t timeout_ns)
+{
+    /* Twice the depth leaves room for recalled frames between compactions. */
+    ferry_chan_opts opts = {.ring_size = SMALLEST_RING, .spin_ns = sub->opts.spin_ns};
+    while (opts.ring_size < 2 * (sub->opts.depth + 2) * LARGEST_RECORD)
+        opts.ring_size *= 2;
+    struct deadline deadline = deadline_in(timeout_ns);
+    int err = ferry__connect(&sub->chan, sub->address, &opts, sub->terms, &deadline);
+    if (err)
+        return err;
+    sub->chan->maps_read_only = true;
+    sub->publishers++;
+    sub->heard = false;
+    sub->retry_delay = 0;
+    ferry__alarm_set_bell(&sub->alarm, &sub->chan->rx.lane->data_bell);
+    return 0;
+}
+
+static uint64_t present_drops(const ferry_sub *sub)
+{
+    return sub->chan ? load_relaxed(&sub->chan->rx.lane->sender_figures[FIGURE_DROPPED]) : 0;
+}
+
+static void leave(ferry_sub *sub)
+{
+    if (!sub->chan)
+        return;
+    sub->earlier_drops += present_drops(sub) + lane_backlog(sub->chan->rx.lane);
+    ferry__alarm_set_bell(&sub->alarm, NULL);
+    ferry__alarm_unwatch(&sub->alarm, sub->chan->link->fd);
+    ferry_chan_close(sub->chan);
+    sub->chan = NULL;
+}
+
+int ferry_sub_open(ferry_sub **out, const char *address, const ferry_sub_opts *opts,
+                   int64_t timeout_ns)
+{
+    if (opts && opts->depth > FERRY_MAX_DEPTH)
+        return fail(-EINVAL, "a depth of %u is over the limit of %d", opts->depth, FERRY_MAX_DEPTH);
+    size_t len = address ? strlen(address) : 0;
+    ferry_sub *sub = calloc(1, sizeof *sub + len + 1);
+    if (!sub)
+        return fail_memory();
+    sub->generation = ferry__generation;
+    copy_bytes(sub->address, address, len);
+    ferry__alarm_init(&sub->alarm);
+    if (opts)
+        sub->opts = *opts;
+    if (sub->opts.latest || !sub->opts.depth)
+        sub->opts.depth = sub->opts.latest ? 1 : DEFAULT_DEPTH;
+    sub->opts.no_wake_ahead |= sub->opts.spin_ns < 0;
+    sub->terms = (struct terms){
+        .purpose = PURPOSE_STREAM,
+        .wishes = {[SUB_WISH_DEPTH] = sub->opts.depth, [SUB_WISH_LATEST] = sub->opts.latest}};
+    snprintf(sub->terms.name, sizeof sub->terms.name, "%s", sub->opts.name ? sub->opts.name : "");
+
+    int err = join(sub, sub->opts.deferred ? 0 : timeout_ns);
+    if (err && !(err == -ETIMEDOUT && sub->opts.deferred)) {
+        ferry_sub_close(sub);
+        return err;
+    }
+    *out = sub;
+    return 0;
+}
+
+static bool has_publisher_gone(ferry_chan *chan)
+{
+    return chan_peer_done(chan) && !chan_peek(&chan->rx, chan->rx.pos) &&
+           !load_relaxed(&chan->offence);
+}
+
+/* -EAGAIN: there is no publisher. */
+static NOINLINE int find_publisher(ferry_sub *sub)
+{
+    leave(sub);
+    int err = join(sub, 0);
+    return err == -ETIMEDOUT ? -EAGAIN : err;
+}
+
+static ALWAYS_INLINE int keep_up(ferry_sub *sub)
+{
+    return unlikely(!sub->chan || (sub->opts.follow && has_publisher_gone(sub->chan)))
+               ? find_publisher(sub)
+               : 0;
+}
+
+bool ferry__sub_is_ready(ferry_sub *sub)
+{
+    int err = keep_up(sub);
+    if (err)
+        return err != -EAGAIN;
+    ferry_chan *chan = sub->chan;
+    if (chan_has_chores(&chan->rx))
+        ferry__imports_sweep(chan);
+    if (sub->opts.follow && !load_relaxed(&chan->offence))
+        return chan_has_message(chan);
+    return ferry__chan_ready(chan, FERRY_READABLE);
+}
+
+static size_t held_frames(const ferry_sub *sub)
+{
+    return sub->chan ? load_relaxed(&sub->chan->refs) - 1 : 0;
+}
+
+/* The publisher stops counting what a lossy subscriber keeps, so that must be bounded here. */
+static NOINLINE int check_hoard(ferry_sub *sub)
+{
+    size_t held = held_frames(sub);
+    uint64_t limit = sub->chan->link->peer.wishes[PUB_WISH_LIMIT_KIB] * KiB;
+    if (held < FERRY_MAX_HELD && (is_lossless(sub) || held * sub->last_size < limit))
+        return 0;
+    return fail(-ENOBUFS, "the subscriber holds %zu frames, which is its limit; release one first",
+                held);
+}
+
+/* What the publisher wrote before its first frame, or its end. */
+static NOINLINE void hear_first(ferry_sub *sub)
+{
+    struct lane *lane = sub->chan->rx.lane;
+    sub->next_sequence = load_relaxed(&lane->sender_figures[FIGURE_FIRST_SEQUENCE]);
+    memcpy(sub->note, lane->note, sizeof sub->note - 1);
+    sub->heard = true;
+}
+
+static ALWAYS_INLINE void account_for(ferry_sub *sub, ferry_frame *frame)
+{
+    struct lane *lane = sub->chan->rx.lane;
+    ferry_frame_info *info = &frame->info;
+    if (unlikely(!sub->heard))
+        hear_first(sub);
+    info->dropped = info->sequence - sub->next_sequence;
+    info->restarts = sub->publishers - 1;
+    sub->next_sequence = info->sequence + 1;
+    sub->last_size = frame->buf->size;
+    if (sub->received++ % TIMED_EVERY == 0 ||
+        (uint64_t)info->send_time - sub->rhythm.last_send > TIMED_GAP)
+        store_relaxed(&lane->receiver_figure, (int64_t)((uint64_t)ferry_now() - info->send_time));
+    rhythm_observe(&sub->rhythm, info->send_time, info->dropped + 1);
+}
+
+static NOINLINE int explain(ferry_sub *sub, int err)
+{
+    if (err != -EPIPE && err != -ECONNRESET)
+        return err;
+    if (sub->opts.follow)
+        return -EAGAIN;
+    if (!sub->heard)
+        hear_first(sub);
+    return fail(err, "the publisher of %s %s", sub->address, err == -EPIPE ? "closed it" : "died");
+}
+
+/* -EAGAIN, with no error text: there is none yet. */
+static ALWAYS_INLINE int take_frame(ferry_sub *sub, ferry_frame **out)
+{
+    int err = keep_up(sub);
+    if (unlikely(!err && held_frames(sub) > 1))
+        err = check_hoard(sub);
+    if (unlikely(err))
+        return err;
+    /* Beforehand, so that running out of memory loses nothing. */
+    if (!sub->spare && !(sub->spare = malloc(sizeof *sub->spare)))
+        return fail_memory();
+    struct arrival arrival;
+    err = ferry__chan_take(sub->chan, &arrival);
+    if (err)
+        return err == -EAGAIN ? err : explain(sub, err);
+    if (unlikely(!ferry__frame_decode(sub->spare, sub->chan, &arrival)))
+        return ferry__chan_offence(sub->chan, "it sent a frame that makes no sense");
+    ferry__chan_finish(sub->chan, &arrival);
+    account_for(sub, sub->spare);
+    *out = sub->spare;
+    sub->spare = NULL;
+    return 0;
+}
+
+int ferry_sub_recv(ferry_sub *sub, ferry_frame **out, int64_t timeout_ns)
+{
+    if (inherited(sub->generation))
+        return fail_inherited();
+    struct deadline deadline = deadline_in(timeout_ns);
+    for (;;) {
+        int err = take_frame(sub, out);
+        if (err != -EAGAIN)
+            return err;
+        err = deadline_polls(&deadline) ? -ETIMEDOUT : ferry__subs_await(&sub, 1, &deadline);
+        if (err)
+            return err == -ETIMEDOUT ? fail_no_frame() : err;
+    }
+}
+
+const char *ferry_sub_note(const ferry_sub *sub)
+{
+    return sub->note;
+}
+
+void ferry_sub_describe(ferry_sub *sub, ferry_sub_info *info)
+{
+    ferry_chan *chan = sub->chan;
+    *info = (ferry_sub_info){
+        .transport = chan ? chan->link->transport->name : NULL,
+        .publisher_pid = chan ? chan->link->peer_pid : 0,
+        .lossless = is_lossless(sub),
+        .received = sub->received,
+        .dropped = sub->earlier_drops + present_drops(sub),
+        .waiting = chan ? lane_backlog(chan->rx.lane) : 0,
+        .held = held_frames(sub),
+        .restarts = sub->publishers - (sub->publishers > 0),
+        .period_ns = ferry__rhythm_is_steady(&sub->rhythm) ? sub->rhythm.period : 0,
+        .woken_ahead = sub->rhythm.caught,
+        .why_not =
+            sub->opts.no_wake_ahead ? "it is switched off" : ferry__rhythm_why_not(&sub->rhythm),
+    };
+}
+
+/* Gives back what was never received, so that the publisher need not write that memory off. */
+static void decline_waiting(ferry_chan *chan)
+{
+    struct arrival arrival;
+    ferry__chan_refuse(chan);
+    chan->rx.lossy = true;
+    for (size_t left = FERRY_MAX_DEPTH; left && ferry__chan_take(chan, &arrival) == 0; left--) {
+        if (arrival.count && (arrival.views[0].flags & REF_LENT))
+            ferry__loan_return(chan, arrival.views[0].loan, false);
+        ferry__chan_finish(chan, &arrival);
+    }
+}
+
+void ferry_sub_close(ferry_sub *sub)
+{
+    if (!sub)
+        return;
+    if (inherited(sub->generation)) {
+        ferry__abandon(sub);
+        return;
+    }
+    if (sub->chan)
+        decline_waiting(sub->chan);
+    leave(sub);
+    ferry__alarm_free(&sub->alarm);
+    free(sub->spare);
+    free(sub);
+}

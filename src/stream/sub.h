@@ -1,0 +1,38 @@
+#ifndef FERRY_STREAM_SUB_H
+#define FERRY_STREAM_SUB_H
+
+#include "stream/alarm.h"
+#include "stream/frame.h"
+#include "stream/rhythm.h"
+
+struct ferry_sub {
+    uint32_t generation;
+    ferry_chan *chan; /* NULL while there is no publisher */
+    ferry_frame *spare;
+    uint64_t next_sequence;
+    bool heard; /* from this publisher, so next_sequence is known */
+    size_t last_size;
+    uint64_t received, earlier_drops;
+    uint64_t publishers; /* so far */
+    struct rhythm rhythm;
+    struct alarm alarm;
+
+    ferry_sub_opts opts;
+    struct terms terms;
+    char note[FERRY_MAX_NOTE];
+    int64_t retry_delay; /* while looking for a publisher */
+    uint64_t turn;       /* when ferry_sub_wait_any last chose it */
+    uint32_t mark;       /* of its interrupt, during a wait */
+    char address[];
+};
+
+/* Whether a receive would give a frame or an error. It leaves a publisher that has ended and looks
+ * for the next, if it follows them. */
+bool ferry__sub_is_ready(ferry_sub *sub);
+
+/* Waits until a receive is worth another try on one of them. -ETIMEDOUT sets no error text. */
+int ferry__subs_await(ferry_sub *const *subs, size_t count, struct deadline *deadline);
+
+#define fail_no_frame() fail_plain(-ETIMEDOUT, "no frame arrived in time")
+
+#endif
