@@ -15,7 +15,7 @@ endfunction()
 add_library(bench-ferry OBJECT with_ferry.c)
 target_link_libraries(bench-ferry PUBLIC ferry::ferry)
 target_compile_definitions(bench-ferry PRIVATE MODULE_PATH="$<TARGET_FILE:bench-functions>")
-add_dependencies(bench-ferry bench-functions)
+add_dependencies(ferry-bench bench-functions ferry-worker)
 
 add_player(floor bench-exchange)
 add_player(pipe bench-exchange)
