@@ -84,7 +84,8 @@ typedef struct {
 FERRY_API void ferry_buf_describe(const ferry_buf *buf, ferry_buf_info *info);
 
 /* Pools recycle buffers of any size, many to a descriptor. A buffer returns to its pool when its
- * last reference goes, here and at every peer. A peer that gets one buffer can reach its
+ * last reference goes, here and at every peer; one that a peer still has when its connection ends
+ * is never reused, and fresh memory takes its place. A peer that gets one buffer can reach its
  * neighbours, so a pool serves the first connection or worker that it is used with, and others get
  * copies; once that one has closed, the next takes its place, with fresh memory. Sizes are rounded
  * up, to 64 bytes or by at most a quarter. Any thread may use a pool. */

@@ -148,8 +148,9 @@ void ferry__queue_shut(ferry_queue *queue, struct deadline *grace)
     if (chan) {
         flush_locked(queue, grace);
         ferry__chan_refuse(chan); /* the worker starts no call that it cannot answer */
-        ferry__queue_fail_all(queue, fail_plain(-ECANCELED, "the queue was closed before the call "
-                                                            "completed"));
+        if (load_relaxed(&queue->pending))
+            ferry__error_point("the queue was closed before the call completed");
+        ferry__queue_fail_all(queue, -ECANCELED);
     }
     while (queue->waiters) { /* they sleep on the channel's bell, and are on their way out */
         lock_drop(&queue->lock);

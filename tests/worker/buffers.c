@@ -347,7 +347,9 @@ WORKER_TEST(a_pooled_buffer_is_not_recycled_while_a_call_outlasts_its_queue)
     ferry_queue_close(r->queue);
     r->queue = NULL;
     assert_fails(held, -ECANCELED, "closed");
-    assert_error(ferry_pool_get(pool, MIB, &buf), -ENOBUFS, "limit");
+    assert_ok(ferry_pool_get(pool, MIB, &buf));
+    assert_int_equal(*(const uint64_t *)ferry_buf_data(buf), 0); /* fresh, without the pattern */
+    ferry_buf_unref(buf);
     let_pass(r);
     ferry_pool_close(pool);
 }

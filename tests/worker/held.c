@@ -81,7 +81,10 @@ WORKER_TEST(a_kept_pooled_buffer_is_not_recycled_when_its_queue_closes)
 
     ferry_queue_close(r->queue);
     r->queue = new_queue(r);
-    assert_error(ferry_pool_get(pool, MIB, &buf), -ENOBUFS, "limit");
+    assert_ok(ferry_pool_get(pool, MIB, &buf)); /* fresh memory takes its place */
+    memset(ferry_buf_data(buf), 9, MIB);
+    assert_kept(r, 100, 0);
+    ferry_buf_unref(buf);
     assert_int_equal(CALL(r, "drop_kept"), 0);
     assert_recycles_and_close(pool);
 }
