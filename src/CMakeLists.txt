@@ -1,6 +1,6 @@
 add_library(ferry_objects OBJECT
-  base/bell.c base/clock.c base/error.c base/fence.c base/lock.c base/log.c base/memory.c
-  base/monitor.c base/process.c
+  base/bell.c base/clock.c base/copy.c base/error.c base/fence.c base/lock.c base/log.c
+  base/memory.c base/monitor.c base/process.c
   buf/buf.c buf/pool.c buf/region.c
   transport/address.c transport/shm_connect.c transport/shm_link.c transport/shm_listen.c
   transport/shm_wire.c transport/socket_file.c transport/transport.c

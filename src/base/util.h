@@ -52,15 +52,27 @@ static inline bool range_fits(uint64_t offset, uint64_t len, uint64_t size)
     return offset <= size && len <= size - offset;
 }
 
-/* memcpy that makes no call for a word or two, and accepts NULL with a length of 0. */
+/* memcpy for a destination that another core reads next. */
+void ferry__copy_long(void *dst, const void *src, size_t len);
+
+#define COPY_PIECE (64 * KiB)
+
+/* The same, but it makes no call for a few words, and accepts NULL with a length of 0. */
 static ALWAYS_INLINE void copy_bytes(void *dst, const void *src, size_t len)
 {
+    char *to = dst;
+    const char *from = src;
     if (likely(len >= 8 && len <= 16)) {
-        memcpy(dst, src, 8);
+        memcpy(to, from, 8);
         if (len > 8)
-            memcpy((char *)dst + len - 8, (const char *)src + len - 8, 8);
+            memcpy(to + len - 8, from + len - 8, 8);
+    } else if (len > 16 && len <= 32) {
+        memcpy(to, from, 16);
+        memcpy(to + len - 16, from + len - 16, 16);
+    } else if (len > COPY_PIECE) {
+        ferry__copy_long(to, from, len);
     } else if (len) {
-        memcpy(dst, src, len);
+        memcpy(to, from, len);
     }
 }
 

@@ -3,6 +3,8 @@
 
 /* A sender with this much copied and not yet received waits. */
 #define MOST_COPIED_BYTES (16 * MiB)
+/* With this much it waits a moment: copies that stay in the cache go twice as fast. */
+#define CACHED_COPIED_BYTES (2 * MiB)
 
 /* Copies' memory is freed after between one and two of these without use. */
 #define COPIES_AGE SECOND
@@ -48,12 +50,19 @@ static void age_copies(struct timer *timer)
         timer_ensure(timer, COPIES_AGE);
 }
 
-static bool has_room_for_copies(struct sender *tx)
+static enum stall check_copies(struct sender *tx)
 {
     struct copies *copies = &tx->copies;
-    if (copies->bytes_sent - copies->bytes_received >= MOST_COPIED_BYTES)
+    if (copies->bytes_sent - copies->bytes_received >= CACHED_COPIED_BYTES)
         copies->bytes_received = load_relaxed(&tx->lane->copied_bytes_received);
-    return copies->bytes_sent - copies->bytes_received < MOST_COPIED_BYTES;
+    uint64_t unreceived = copies->bytes_sent - copies->bytes_received;
+    if (unreceived < CACHED_COPIED_BYTES) {
+        copies->runs_ahead = false;
+        return STALL_NONE;
+    }
+    return unreceived >= MOST_COPIED_BYTES ? STALL_COPIES
+           : copies->runs_ahead            ? STALL_NONE
+                                           : STALL_CACHE;
 }
 
 /* Attaches a buffer from the channel's own pool, for the caller to fill. */
@@ -62,9 +71,10 @@ static int attach_blank(ferry_chan *chan, struct wire_ref *wire, struct range ra
 {
     struct copies *copies = &chan->tx.copies;
     /* Judged once a message, or one with several large copies would wait for itself. */
-    copies->may_copy = copies->may_copy || has_room_for_copies(&chan->tx);
-    if (!copies->may_copy)
-        return stalled(chan, STALL_COPIES);
+    enum stall stall = copies->may_copy ? STALL_NONE : check_copies(&chan->tx);
+    if (stall)
+        return stalled(chan, stall);
+    copies->may_copy = true;
     int err = 0;
     if (!copies->pool) {
         copies->timer.fire = age_copies;

@@ -216,6 +216,28 @@ static ALWAYS_INLINE bool chan_is_worth_a_try(void *arg)
     return chan_peek(&chan->rx, chan->rx.pos) || chan_has_chores(&chan->rx) || chan_peer_done(chan);
 }
 
+/* Each look at an empty ring takes the cache line that the sender is filling. So a receiver that
+ * has just emptied a burst, or was promised more, keeps off for a moment and finds several
+ * messages. One that gets a message at a time, as in a round trip, looks at once. */
+#define BURST 3
+#define PAUSES_AFTER_BURST 24
+
+/* Call when the ring is found empty: whether a burst came before. */
+static ALWAYS_INLINE bool chan_end_burst(struct receiver *rx)
+{
+    uint64_t length = rx->received - rx->burst_start;
+    rx->burst_start = rx->received;
+    return length >= BURST || (length && rx->more);
+}
+
+static ALWAYS_INLINE void chan_keep_off(struct receiver *rx, bool after_burst,
+                                        const struct deadline *deadline)
+{
+    if (after_burst && !deadline_polls(deadline) && load_relaxed(&rx->spin.budget))
+        for (int i = 0; i < PAUSES_AFTER_BURST; i++)
+            cpu_relax();
+}
+
 /* Which of FERRY_READABLE and FERRY_WRITABLE hold. */
 unsigned ferry__chan_ready(ferry_chan *chan, unsigned events);
 

@@ -129,15 +129,19 @@ static inline struct wire_ref wire_ref_snapshot(const struct wire_ref *shared)
 static inline uint64_t payload_offset(uint64_t pos, unsigned refs, size_t len)
 {
     uint64_t offset = sizeof(header_word) + refs * sizeof(struct wire_ref);
-    return align_up(pos + offset, len <= 8 ? 8 : len < 256 ? 16 : CACHE_LINE) - pos;
+    if (len < 256)
+        return len <= 8 ? offset : align_up(offset, GRANULE);
+    return align_up(pos + offset, CACHE_LINE) - pos;
 }
 
 /* A header without flags. Ends are rounded so that in a run of like records none straddles more
- * cache lines than it must. */
+ * cache lines than it must. A long one is followed by a gap, or its reader's prefetcher would run
+ * on into the lines that the sender is writing. */
 static inline uint64_t record_header(uint64_t pos, unsigned refs, uint64_t offset, uint64_t len)
 {
-    uint64_t used = offset + len;
-    uint64_t size = align_up(pos + used, used <= 16 ? 16 : used <= 32 ? 32 : CACHE_LINE) - pos;
+    uint64_t used = offset + len + (len >= 2 * KiB ? 8 * CACHE_LINE : 0);
+    uint64_t size =
+        used <= GRANULE ? GRANULE : align_up(pos + used, used <= 32 ? 32 : CACHE_LINE) - pos;
     return (uint64_t)refs << REFS_SHIFT | offset / 8 << OFFSET_SHIFT | len << LEN_SHIFT |
            size / GRANULE << SIZE_SHIFT;
 }

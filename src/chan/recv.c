@@ -1,10 +1,6 @@
 /* The receiving side: claiming records, waiting for them, and giving their room back. */
 #include "chan/chan.h"
 
-/* After a message with FERRY_MORE, an empty ring is left alone for this long. Each look takes the
- * cache line that the sender is filling. */
-#define PAUSES_AFTER_MORE 32
-
 #define UNUSUAL (RECORD_RECALLABLE | RECORD_SKIP | RECORD_SPILLED | RECORD_REFS)
 
 static ALWAYS_INLINE void tell_sender(ferry_chan *chan)
@@ -206,9 +202,7 @@ void ferry__chan_finish(ferry_chan *chan, const struct arrival *arrival)
 static ALWAYS_INLINE int await_record(ferry_chan *chan, struct deadline *deadline)
 {
     struct receiver *rx = &chan->rx;
-    if (rx->more && !deadline_polls(deadline) && load_relaxed(&rx->spin.budget))
-        for (int i = 0; i < PAUSES_AFTER_MORE; i++)
-            cpu_relax();
+    chan_keep_off(rx, chan_end_burst(rx), deadline);
     return wait_until(
         (struct wait){&rx->lane->data_bell, &rx->spin, &chan->interrupt, chan_is_worth_a_try, chan},
         deadline);

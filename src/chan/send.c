@@ -1,8 +1,9 @@
 /* The sending side: finding room, waiting for it, and committing. The quick paths are in chan.h. */
 #include "chan/chan.h"
 
-/* Nothing rings when the kernel has room for descriptors again. */
-#define SOCKET_RETRY MILLISECOND
+/* How long a sender waits for the cache's sake, and between tries at a kernel that has no room for
+ * descriptors, for which nothing rings. */
+#define MOMENT MILLISECOND
 
 static const char *const stall_reasons[] = {
     [STALL_RING] =
@@ -176,9 +177,11 @@ static int await_progress(ferry_chan *chan, struct deadline *deadline)
     struct sender *tx = &chan->tx;
     struct wait wait = {&tx->lane->room_bell, &tx->spin, &chan->interrupt, is_writable, chan};
     int err;
-    if (chan->tx.stall == STALL_SOCKET && deadline_left(deadline) > SOCKET_RETRY) {
-        struct deadline retry = deadline_in(SOCKET_RETRY);
-        err = wait_until(wait, &retry);
+    if (tx->stall == STALL_CACHE ||
+        (tx->stall == STALL_SOCKET && deadline_left(deadline) > MOMENT)) {
+        struct deadline moment = deadline_in((int64_t)min_u64(deadline_left(deadline), MOMENT));
+        err = wait_until(wait, &moment);
+        tx->copies.runs_ahead |= err == -ETIMEDOUT;
         return err == -ETIMEDOUT ? 0 : err;
     }
     err = wait_until(wait, deadline);
@@ -314,7 +317,7 @@ static NOINLINE int send_longer(ferry_chan *chan, const void *data, size_t len, 
 int ferry_chan_send(ferry_chan *chan, const void *data, size_t len, unsigned flags,
                     int64_t timeout_ns)
 {
-    /* With a constant length, the compiler works the record's shape out beforehand. */
+    /* A word's record always has the same shape, and needs no call and no stack frame. */
     void *slot = len == 8 && flags <= FERRY_MORE ? chan_reserve_quickly(chan, 8) : NULL;
     if (!slot)
         return send_longer(chan, data, len, flags, timeout_ns);

@@ -46,7 +46,8 @@ struct loans {
 struct copies {
     ferry_pool *pool;
     uint64_t bytes_sent, bytes_received;
-    bool may_copy; /* this message has passed the cap on those */
+    bool runs_ahead; /* of a receiver that is too slow to be worth waiting for */
+    bool may_copy;   /* this message has passed the cap on those */
     /* The open reservation's. Their loans would not keep them: those end when the peer dies. */
     ferry_buf *filling[FERRY_MAX_BUFS + 1];
     unsigned filling_count;
@@ -69,6 +70,7 @@ struct recall_log {
 enum stall {
     STALL_NONE,
     STALL_RING,
+    STALL_CACHE,
     STALL_COPIES,
     STALL_HANDLES,
     STALL_SOCKET,
@@ -107,6 +109,7 @@ struct receiver {
     struct ring ring;
     struct lane *lane;
     uint64_t pos, released, received;
+    uint64_t burst_start; /* `received` when the ring was last found empty */
     uint64_t copied_bytes;
     uint32_t streak;
     uint32_t chores_seen;

@@ -81,6 +81,8 @@ static int sleep_until(const struct group *group, struct deadline *deadline, boo
 {
     ferry_sub *first = group->subs[0];
     struct spin *spin = spins && first->chan ? &first->chan->rx.spin : NULL;
+    if (group->count == 1 && spin)
+        chan_keep_off(&first->chan->rx, chan_end_burst(&first->chan->rx), deadline);
     if (group->count == 1 && first->chan)
         return wait_until((struct wait){&first->chan->rx.lane->data_bell, spin,
                                         &first->alarm.interrupt, chan_is_worth_a_try, first->chan},

@@ -219,8 +219,10 @@ int ferry__queue_await(ferry_queue *queue, const ferry_event *until, struct dead
         struct deadline retry = deadline_in(STALL_RETRY);
         bool retries =
             unlikely(queue->stalled) && !queue->oldest && deadline_left(deadline) > STALL_RETRY;
+        bool after_burst = chan_end_burst(&chan->rx);
         queue->waiters++;
         lock_drop(&queue->lock);
+        chan_keep_off(&chan->rx, after_burst, deadline);
         err = wait_until(
             (struct wait){&chan->rx.lane->data_bell, &chan->rx.spin, NULL, has_changed, &seen},
             retries ? &retry : deadline);
