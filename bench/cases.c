@@ -4,6 +4,7 @@
 #define MIB ((size_t)1 << 20)
 #define GIB ((size_t)1 << 30)
 #define MS 1e6
+#define VIDEO_FRAME (1920 * 1080 * 3 / 2)
 
 static const struct variant floors[] = {{.mode = "spin"}, {.mode = "pause"}, {0}};
 static const struct variant with_more[] = {{.mode = "more"}, {0}};
@@ -40,6 +41,33 @@ static const struct variant ucx_large[] = {
     }}
 
 #define NO_BUFFER {"no buffer", "call", "round-trip", .target = {AT_MOST_PLUS, 50}}
+
+#define MODE(name) (const struct variant[]){{.mode = name}, {0}}
+
+#define FRAME_CASE(label, bytes)                                                                   \
+    {"stream/round-trip/" label, "A frame there and a frame back, polling", NANOSECONDS, bytes,    \
+     .contenders = {                                                                               \
+        {"ferry", "frames", "round-trip", .variants = MODE("poll")},                               \
+        {"floor", "floor", "round-trip", .target = {AT_MOST_PLUS, 250}, .variants = floors},       \
+        {"iceoryx", "iceoryx", "round-trip", .target = {SPEEDUP, 4}},                              \
+    }}
+
+#define WAKE_CASES(label, pace, delay_kind, speedup, percent)                                      \
+    {"stream/wake/" label "/delay", "From send to a blocked receive", NANOSECONDS, 64,             \
+     .max_rounds = 3, .contenders = {                                                              \
+        {"ferry", "wake", "delay", .variants = MODE(pace)},                                        \
+        {"futex", "wake", "futex", .target = {delay_kind, speedup}, .variants = MODE(pace)},       \
+    }},                                                                                            \
+    {"stream/wake/" label "/core", "That subscriber's share of a core", PERCENT, 64,               \
+     .max_rounds = 3, .contenders = {                                                              \
+        {"ferry", "wake", "core", .target = {AT_MOST, percent}, .variants = MODE(pace)},           \
+    }}
+
+#define FAN_OUT_CASE(pace)                                                                         \
+    {"stream/fan-out/" pace, "Loan and send, for each further polling subscriber", NANOSECONDS,    \
+     64, .min_cores = 4, .contenders = {                                                           \
+        {"ferry", "fan_out", pace, .target = {AT_MOST, 50}},                                       \
+    }}
 
 const struct bench_case cases[] = {
     {"chan/round-trip", "Channel round trip, 8 B", NANOSECONDS, 8, .contenders = {
@@ -118,6 +146,27 @@ const struct bench_case cases[] = {
     }},
     {"worker/kill", "From SIGKILL until 100 pending calls have ended", MILLISECONDS, .contenders = {
         {"ferry", "lifetime", "kill", .target = {AT_MOST, 100 * MS}},
+    }},
+
+    FRAME_CASE("64B", 64),
+    FRAME_CASE("3MB", VIDEO_FRAME),
+    FRAME_CASE("256MiB", 256 * MIB),
+    {"stream/rate", "64 B frames, none lost", MILLIONS_A_SECOND, 64, .contenders = {
+        {"ferry", "frames", .play = "one-way"},
+        {"ferry", "frames", "one-way", .variants = MODE("deep")},
+        {"iceoryx", "iceoryx", "one-way", .target = {SPEEDUP, 10}, .variants = MODE("lossless")},
+    }},
+    WAKE_CASES("20Hz", "20", SPEEDUP, 20, 2.5),
+    WAKE_CASES("30Hz", "30", SPEEDUP, 20, 2.5),
+    WAKE_CASES("60Hz", "60", SPEEDUP, 20, 2.5),
+    WAKE_CASES("120Hz", "120", NO_TARGET, 0, 2.5),
+    WAKE_CASES("irregular", "irregular", SPEEDUP, 1, 0.5),
+    FAN_OUT_CASE("flat-out"),
+    FAN_OUT_CASE("paced"),
+    {"stream/command", "ferry pub into ferry sub, 1080p Y4M from a file to /dev/null",
+     GIGABYTES_A_SECOND, VIDEO_FRAME, .max_rounds = 11, .contenders = {
+        {"ferry", "video", .play = "pipeline"},
+        {"cat", "video", "pipeline", .target = {SPEEDUP, 2}, .variants = MODE("cat")},
     }},
     {0},
 };

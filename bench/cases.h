@@ -18,6 +18,7 @@ enum unit {
     MILLIONS_A_SECOND,
     GIGABYTES_A_SECOND,
     KIBIBYTES, /* the cost is in bytes */
+    PERCENT,
     COUNT,
 };
 
@@ -55,6 +56,8 @@ struct bench_case {
     struct contender contenders[MAX_CONTENDERS]; /* ferry first */
     bool one_core;
     bool one_round;
+    size_t max_rounds; /* for a case whose rounds are long */
+    size_t min_cores;
 };
 
 /* Ends with an entry that has no name. */

@@ -35,14 +35,36 @@ static long core_of(int cpu)
     return *threads ? strtol(threads, NULL, 10) : cpu;
 }
 
+static cpu_set_t cpus_allowed(pid_t pid)
+{
+    cpu_set_t allowed;
+
+    if (sched_getaffinity(pid, sizeof allowed, &allowed) != 0)
+        err(1, "sched_getaffinity");
+    return allowed;
+}
+
+struct cores cores_allowed(pid_t pid)
+{
+    struct cores cores = {.count = 0};
+    cpu_set_t allowed = cpus_allowed(pid), taken;
+
+    CPU_ZERO(&taken);
+    for (int cpu = 0; cpu < CPU_SETSIZE && cores.count < MAX_CORES; cpu++) {
+        if (!CPU_ISSET(cpu, &allowed) || CPU_ISSET(core_of(cpu), &taken))
+            continue;
+        CPU_SET(core_of(cpu), &taken);
+        cores.cpus[cores.count++] = cpu;
+    }
+    return cores;
+}
+
 /* Two threads of one core share its caches, so they are a last resort. */
 static struct cpu_pair choose_cpus(void)
 {
     struct cpu_pair pair = {-1, -1};
-    cpu_set_t allowed;
+    cpu_set_t allowed = cpus_allowed(0);
 
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-        err(1, "sched_getaffinity");
     for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
         if (!CPU_ISSET(cpu, &allowed))
             continue;

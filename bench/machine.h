@@ -2,6 +2,7 @@
 #ifndef BENCH_MACHINE_H
 #define BENCH_MACHINE_H
 
+#include <sys/types.h>
 #include <sys/utsname.h>
 
 struct cpu_pair {
@@ -16,5 +17,17 @@ struct machine {
 };
 
 struct machine machine_describe(void);
+
+enum {
+    MAX_CORES = 32
+};
+
+struct cores {
+    int cpus[MAX_CORES]; /* one hardware thread of each */
+    unsigned count;
+};
+
+/* The first cores that a process, or this one for 0, may use. */
+struct cores cores_allowed(pid_t pid);
 
 #endif

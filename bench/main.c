@@ -84,7 +84,7 @@ static const struct bench_case *chosen(const struct bench_case *from, const char
 static void list_cases(const char *prefix)
 {
     for (const struct bench_case *each = cases; (each = chosen(each, prefix)); each++)
-        printf("%-20s %s\n", each->name, each->title);
+        printf("%-28s %s\n", each->name, each->title);
 }
 
 static FILE *open_json(const char *path)

@@ -129,8 +129,12 @@ struct match *match_play(const struct bench_case *of, size_t rounds, struct cpu_
         err(1, "calloc");
     match->of = of;
     match->rounds = of->one_round ? 1 : rounds;
+    if (of->max_rounds && match->rounds > of->max_rounds)
+        match->rounds = of->max_rounds;
     if (of->one_core)
         cpus.far = cpus.near;
+    if (cores_allowed(0).count < of->min_cores)
+        return match;
 
     for (size_t i = 0; i < MAX_CONTENDERS && of->contenders[i].name; i++)
         enter(match, &lineup, &of->contenders[i], cpus);

@@ -37,7 +37,7 @@ struct match {
     const struct bench_case *of;
     size_t rounds;
     struct standing standings[MAX_CONTENDERS];
-    size_t nstandings;
+    size_t nstandings; /* 0 if the machine has too few cores */
 };
 
 /* The caller frees the match. */

@@ -47,6 +47,8 @@ static const char *cost_unit(enum unit unit)
 {
     if (unit == KIBIBYTES)
         return "bytes";
+    if (unit == PERCENT)
+        return "percent";
     return unit == COUNT ? "count" : "ns";
 }
 

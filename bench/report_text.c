@@ -37,6 +37,8 @@ static struct cell cost_cell(const struct bench_case *of, double cost)
         return cell("%.1f GB/s", (double)of->size / cost);
     case KIBIBYTES:
         return cell("%.0f KiB", cost / 1024);
+    case PERCENT:
+        return cell("%.2f%%", cost);
     case COUNT:
         break;
     }
@@ -105,6 +107,8 @@ void print_machine(const struct machine *machine, size_t rounds)
 void print_match(const struct match *match, bool every_variant)
 {
     printf("\n%s: %s\n", match->of->name, match->of->title);
+    if (match->nstandings == 0)
+        printf("  needs %zu cores\n", match->of->min_cores);
     for (size_t i = 0; i < match->nstandings; i++) {
         const struct standing *standing = &match->standings[i];
 

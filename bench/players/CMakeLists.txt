@@ -23,6 +23,28 @@ add_player(chan bench-exchange bench-ferry)
 add_player(call bench-ferry)
 add_player(lifetime bench-ferry)
 add_player(idle bench-ferry)
+add_player(frames bench-exchange ferry::ferry)
+add_player(wake ferry::ferry)
+add_player(fan_out bench-machine ferry::ferry Threads::Threads)
+
+if(TARGET ferry_cli)
+  add_player(video ferry::ferry)
+  target_compile_definitions(bench-video PRIVATE FERRY_PATH="$<TARGET_FILE:ferry_cli>")
+  add_dependencies(bench-video ferry_cli)
+endif()
+
+# iceoryx's own CMake package needs C++, which its C binding does not.
+set(iceoryx_version 2.0.3)
+find_path(iceoryx_include iceoryx_binding_c/api.h PATH_SUFFIXES iceoryx/v${iceoryx_version}
+          NO_CACHE)
+find_library(iceoryx iceoryx_binding_c NO_CACHE)
+find_program(roudi iox-roudi NO_CACHE)
+if(iceoryx_include AND iceoryx AND roudi)
+  add_player(iceoryx bench-exchange ${iceoryx})
+  target_include_directories(bench-iceoryx SYSTEM PRIVATE ${iceoryx_include})
+  target_compile_definitions(bench-iceoryx PRIVATE
+    ROUDI_PATH="${roudi}" ICEORYX_VERSION="${iceoryx_version}")
+endif()
 
 # What peers.sh fetched comes before the system's; uncached, so that a later fetch takes effect.
 set(fetched ${PROJECT_BINARY_DIR}/peers/ucx)

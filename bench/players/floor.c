@@ -25,10 +25,7 @@ static inline void pause_cpu(void)
 
 void link_open(void)
 {
-    lines =
-        mmap(NULL, sizeof *lines * 2, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (lines == MAP_FAILED)
-        err(1, "mmap");
+    lines = shared_new(sizeof *lines * 2);
     pausing = in_mode("pause");
     fork_far_end();
     outgoing = &lines[player.is_far];

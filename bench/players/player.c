@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -54,7 +55,7 @@ void sleep_ms(long ms)
     nanosleep(&(struct timespec){.tv_sec = ms / 1000, .tv_nsec = ms % 1000 * 1000000}, NULL);
 }
 
-static void pin(int cpu)
+void pin(int cpu)
 {
     cpu_set_t set;
 
@@ -62,6 +63,15 @@ static void pin(int cpu)
     CPU_SET(cpu, &set);
     if (sched_setaffinity(0, sizeof set, &set) != 0)
         err(1, "cannot run on CPU %d", cpu);
+}
+
+void *shared_new(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    if (memory == MAP_FAILED)
+        err(1, "mmap");
+    return memory;
 }
 
 static void tell(int socket, const void *packet, size_t len)
@@ -140,6 +150,20 @@ static double time_batch(uint64_t count)
     return (double)(now_ns() - start) / (double)count;
 }
 
+static void make_room_for_singles(size_t count)
+{
+    singles = reallocarray(singles, nsingles + count, sizeof *singles);
+    if (!singles)
+        err(1, "reallocarray");
+}
+
+void report_singles(const double *costs, size_t count)
+{
+    make_room_for_singles(count);
+    memcpy(singles + nsingles, costs, count * sizeof *costs);
+    nsingles += count;
+}
+
 static void time_singles(uint64_t count)
 {
     int64_t before = now_ns();
@@ -158,9 +182,7 @@ static double timed_round(void)
 
     if (play->round_trips)
         round.singles = batch < MAX_SINGLES ? batch : MAX_SINGLES;
-    singles = reallocarray(singles, nsingles + MAX_SINGLES, sizeof *singles);
-    if (!singles)
-        err(1, "reallocarray");
+    make_room_for_singles(MAX_SINGLES);
     memset(singles + nsingles, 0, round.singles * sizeof *singles); /* fault the pages in now */
 
     wake_far_end(&round);

@@ -36,6 +36,13 @@ extern struct player {
 /* For `open`: returns in two processes, each pinned to its own CPU. */
 void fork_far_end(void);
 
+/* For `sample`: operations that it timed singly, for the p99. */
+void report_singles(const double *costs, size_t count);
+
+/* Zeroed memory that later children share. */
+void *shared_new(size_t size);
+
+void pin(int cpu);
 bool in_mode(const char *mode);
 int64_t now_ns(void);
 void sleep_ms(long ms);
