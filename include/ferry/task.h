@@ -27,7 +27,7 @@ typedef struct {
 struct ferry_task {
     const ferry_task_buf *bufs;
     size_t nbufs;
-    const void *args; /* aligned to 16 */
+    const void *args; /* aligned to 8; to 16 if args_len is over 8 */
     size_t args_len;
     void *result; /* aligned to 16 */
     size_t result_cap;

@@ -78,14 +78,17 @@ static ALWAYS_INLINE bool chan_can_send(ferry_chan *chan)
            likely(!(load_relaxed(&chan->error) | load_relaxed(&chan->tx.lane->receiver_closed)));
 }
 
-/* Opens a reservation if the record is known to fit, and returns its payload or NULL. */
-static ALWAYS_INLINE void *chan_reserve_quickly(ferry_chan *chan, size_t len)
+/* Opens a reservation if the record is known to fit, and returns its payload or NULL. The payload
+ * is a `prefix`, a multiple of 16 bytes, and a body, which is aligned as a message of its size is.
+ */
+static ALWAYS_INLINE void *chan_reserve_quickly(ferry_chan *chan, size_t prefix, size_t body)
 {
     struct sender *tx = &chan->tx;
-    if (unlikely(len > tx->ring.size / 4) || !chan_can_send(chan))
+    size_t len = prefix + body;
+    if (unlikely(len > SMALLEST_RING / 4 && len > tx->ring.size / 4) || !chan_can_send(chan))
         return NULL;
     uint64_t pos = load_relaxed(&tx->pos);
-    uint64_t offset = payload_offset(pos, 0, len);
+    uint64_t offset = payload_offset(pos, 0, body);
     uint64_t header = record_header(pos, 0, offset, len);
     uint64_t end = pos + record_size(header);
     if (unlikely(end > tx->limit))
@@ -103,6 +106,8 @@ static ALWAYS_INLINE void chan_publish_record(struct sender *tx, uint64_t header
     /* Pairs with the acquire in chan_peek. */
     store_release(header_at(&tx->ring, pos), header | lap_flag(&tx->ring, pos));
     store_relaxed(&tx->pos, pos + record_size(header));
+    /* Otherwise a run of messages would wait for its cache lines one after another. */
+    prefetch_to_write(ring_at(&tx->ring, pos + record_size(header) + 4 * CACHE_LINE));
 }
 
 /* Sends the open reservation at its full length, and leaves a sleeping peer asleep. */
@@ -227,7 +232,7 @@ static ALWAYS_INLINE bool chan_end_burst(struct receiver *rx)
 {
     uint64_t length = rx->received - rx->burst_start;
     rx->burst_start = rx->received;
-    return length >= BURST || (length && rx->more);
+    return length >= BURST || (length && (rx->usual.header & RECORD_MORE));
 }
 
 static ALWAYS_INLINE void chan_keep_off(struct receiver *rx, bool after_burst,

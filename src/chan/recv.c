@@ -57,11 +57,10 @@ static ALWAYS_INLINE bool is_sound(const struct receiver *rx, uint64_t header)
            (header & RECORD_ODD_LAP) == lap_flag(&rx->ring, rx->pos);
 }
 
-static ALWAYS_INLINE void count_received(ferry_chan *chan, uint64_t header)
+static ALWAYS_INLINE void count_received(ferry_chan *chan, uint64_t end)
 {
     struct receiver *rx = &chan->rx;
-    rx->pos += record_size(header);
-    rx->more = header & RECORD_MORE;
+    rx->pos = end;
     store_release(&rx->lane->received, ++rx->received); /* pairs with ferry_chan_flush */
     tell_sender(chan);
 }
@@ -169,26 +168,36 @@ static ALWAYS_INLINE int take_claimed(ferry_chan *chan, uint64_t header, struct 
     arrival->error = 0;
     int err = header & (RECORD_REFS | RECORD_SPILLED) ? resolve_refs(chan, header, arrival) : 0;
     if (!err)
-        count_received(chan, header);
+        count_received(chan, arrival->end);
     return err;
 }
 
-/* The next record's header if it is a message that needs no claim and nothing else is due; else 0.
- */
+static ALWAYS_INLINE bool is_business_as_usual(ferry_chan *chan)
+{
+    return !inherited(chan->generation) && !chan_has_chores(&chan->rx) &&
+           likely(!load_relaxed(&chan->offence));
+}
+
+/* The next record's header if it is sound, has none of the `unusual` flags, and nothing else is
+ * due; else 0. */
 static ALWAYS_INLINE uint64_t peek_usual(ferry_chan *chan, uint64_t unusual)
 {
     struct receiver *rx = &chan->rx;
     uint64_t header = chan_peek(rx, rx->pos);
-    return likely(!(header & unusual) && is_sound(rx, header) && !inherited(chan->generation) &&
-                  !chan_has_chores(rx) && !load_relaxed(&chan->offence))
+    return likely(!(header & unusual) && is_sound(rx, header)) && is_business_as_usual(chan)
                ? header
                : 0;
+}
+
+static ALWAYS_INLINE bool is_plainly_empty(ferry_chan *chan)
+{
+    return !inherited(chan->generation) && !chan_is_worth_a_try(chan) && !chan->rx.handles_await;
 }
 
 int ferry__chan_take(ferry_chan *chan, struct arrival *arrival)
 {
     uint64_t header = peek_usual(chan, RECORD_RECALLABLE | RECORD_SKIP);
-    int err = header ? 0 : claim_next(chan, &header);
+    int err = header ? 0 : is_plainly_empty(chan) ? -EAGAIN : claim_next(chan, &header);
     return err ? err : take_claimed(chan, header, arrival);
 }
 
@@ -213,17 +222,32 @@ int ferry__chan_await(ferry_chan *chan, struct deadline *deadline)
     return await_record(chan, deadline);
 }
 
+static ALWAYS_INLINE void deliver_usual(ferry_chan *chan, ferry_msg *msg)
+{
+    struct receiver *rx = &chan->rx;
+    uint64_t pos = rx->pos;
+    uint64_t end = pos + rx->usual.size;
+    msg->data = ring_at(&rx->ring, pos) + rx->usual.offset;
+    msg->len = rx->usual.len;
+    msg->bufs = NULL;
+    msg->nbufs = 0;
+    msg->reserved[MSG_START] = pos;
+    msg->reserved[MSG_END] = end;
+    msg->reserved[MSG_PARCEL] = 0;
+    count_received(chan, end);
+}
+
 static ALWAYS_INLINE void deliver_plain(ferry_chan *chan, uint64_t header, ferry_msg *msg)
 {
     struct receiver *rx = &chan->rx;
-    msg->data = ring_at(&rx->ring, rx->pos) + record_offset(header);
-    msg->len = record_len(header);
-    msg->bufs = NULL;
-    msg->nbufs = 0;
-    msg->reserved[MSG_START] = rx->pos;
-    msg->reserved[MSG_END] = rx->pos + record_size(header);
-    msg->reserved[MSG_PARCEL] = 0;
-    count_received(chan, header);
+    rx->usual = (struct shape){
+        .header = header,
+        .offset = record_offset(header),
+        .len = record_len(header),
+        .size = record_size(header),
+        .limit = header & UNUSUAL ? 0 : (rx->pos | (rx->ring.size - 1)) + 2 - record_size(header),
+    };
+    deliver_usual(chan, msg);
 }
 
 static NOINLINE int deliver_any(ferry_chan *chan, ferry_msg *msg)
@@ -245,19 +269,30 @@ static NOINLINE int deliver_any(ferry_chan *chan, ferry_msg *msg)
     return err;
 }
 
-static NOINLINE int recv_slowly(ferry_chan *chan, ferry_msg *msg, int64_t timeout_ns)
+static ALWAYS_INLINE bool is_like_the_last(ferry_chan *chan)
+{
+    struct receiver *rx = &chan->rx;
+    return chan_peek(rx, rx->pos) == rx->usual.header && likely(rx->pos < rx->usual.limit) &&
+           is_business_as_usual(chan);
+}
+
+static NOINLINE int recv_unlike(ferry_chan *chan, ferry_msg *msg, int64_t timeout_ns)
 {
     struct deadline deadline = deadline_in(timeout_ns);
     for (;;) {
-        int err = deliver_any(chan, msg);
+        uint64_t header = peek_usual(chan, UNUSUAL);
+        if (likely(header)) {
+            deliver_plain(chan, header, msg);
+            return 0;
+        }
+        int err = is_plainly_empty(chan) ? -EAGAIN : deliver_any(chan, msg);
         if (err != -EAGAIN)
             return err;
         err = await_record(chan, &deadline);
         if (err)
             return err == -ETIMEDOUT ? fail_plain(err, "no message arrived in time") : err;
-        uint64_t header = peek_usual(chan, UNUSUAL);
-        if (header) {
-            deliver_plain(chan, header, msg);
+        if (is_like_the_last(chan)) {
+            deliver_usual(chan, msg);
             return 0;
         }
     }
@@ -265,10 +300,9 @@ static NOINLINE int recv_slowly(ferry_chan *chan, ferry_msg *msg, int64_t timeou
 
 int ferry_chan_recv(ferry_chan *chan, ferry_msg *msg, int64_t timeout_ns)
 {
-    uint64_t header = peek_usual(chan, UNUSUAL);
-    if (unlikely(!header))
-        return recv_slowly(chan, msg, timeout_ns);
-    deliver_plain(chan, header, msg);
+    if (!is_like_the_last(chan))
+        return recv_unlike(chan, msg, timeout_ns);
+    deliver_usual(chan, msg);
     return 0;
 }
 

@@ -207,7 +207,7 @@ int ferry__chan_reserve(ferry_chan *chan, size_t len, const struct range *ranges
 
 int ferry_chan_reserve(ferry_chan *chan, size_t len, void **slot, int64_t timeout_ns)
 {
-    void *payload = chan_reserve_quickly(chan, len);
+    void *payload = chan_reserve_quickly(chan, 0, len);
     if (unlikely(!payload))
         return ferry_chan_reserve_bufs(chan, len, NULL, 0, slot, timeout_ns);
     *slot = payload;
@@ -318,7 +318,7 @@ int ferry_chan_send(ferry_chan *chan, const void *data, size_t len, unsigned fla
                     int64_t timeout_ns)
 {
     /* A word's record always has the same shape, and needs no call and no stack frame. */
-    void *slot = len == 8 && flags <= FERRY_MORE ? chan_reserve_quickly(chan, 8) : NULL;
+    void *slot = len == 8 && flags <= FERRY_MORE ? chan_reserve_quickly(chan, 0, 8) : NULL;
     if (!slot)
         return send_longer(chan, data, len, flags, timeout_ns);
     memcpy(slot, data, 8);

@@ -105,15 +105,23 @@ struct import {
     bool known, pinned;
 };
 
+/* The header of the last plain message, and what it says. The next often has the same. Its position
+ * then need not wait for its header to be decoded, which is what limits a run of small messages. */
+struct shape {
+    uint64_t header;
+    uint64_t offset, len, size;
+    uint64_t limit; /* such a record that starts below it fits in this lap */
+};
+
 struct receiver {
     struct ring ring;
     struct lane *lane;
     uint64_t pos, released, received;
+    struct shape usual;
     uint64_t burst_start; /* `received` when the ring was last found empty */
     uint64_t copied_bytes;
     uint32_t streak;
     uint32_t chores_seen;
-    bool more;          /* the last message came with FERRY_MORE */
     bool handles_await; /* some may be in the socket that no message will ask for */
     bool lossy;         /* go on past a buffer that cannot be mapped */
     uint64_t holes;     /* granules released out of turn */

@@ -38,7 +38,7 @@ static NOINLINE void drop_returned(struct runner *runner)
 static ALWAYS_INLINE int send_reply(struct runner *runner, const struct reply_header *header,
                                     const void *payload, size_t len, unsigned returned)
 {
-    void *slot = returned ? NULL : chan_reserve_quickly(runner->chan, sizeof *header + len);
+    void *slot = returned ? NULL : chan_reserve_quickly(runner->chan, sizeof *header, len);
     int err = slot ? 0 : reserve_reply(runner, sizeof *header + len, returned, &slot);
     /* Before the commit: the client then unmaps these as soon as it lets go of them. */
     if (unlikely(returned))

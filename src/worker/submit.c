@@ -115,7 +115,7 @@ static ALWAYS_INLINE int send_call(ferry_event *event, const struct call *call)
     ferry_queue *queue = event->queue;
     void *slot = call->range_count
                      ? NULL
-                     : chan_reserve_quickly(queue->chan, sizeof call->header + call->args_len);
+                     : chan_reserve_quickly(queue->chan, sizeof call->header, call->args_len);
     int err = slot ? 0 : reserve_with_ranges(event, call, &slot);
     if (unlikely(err))
         return err;

@@ -36,7 +36,7 @@ FERRY_FUNCTION(status, task)
 
 FERRY_FUNCTION(echo, task)
 {
-    if ((uintptr_t)task->args % 16 || (uintptr_t)task->result % 16)
+    if ((uintptr_t)task->args % (task->args_len > 8 ? 16 : 8) || (uintptr_t)task->result % 16)
         return -EFAULT;
     return answer(task, task->args, task->args_len);
 }
