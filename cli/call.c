@@ -13,8 +13,9 @@
 #include "json.h"
 #include "output.h"
 #include "text.h"
+#include "units.h"
+#include "values.h"
 
-#define SECOND 1000000000LL
 #define CONNECT_PATIENCE SECOND /* enough for a server that was started just before */
 #define RESULT_CAP (1 << 20)
 
@@ -42,17 +43,6 @@ static bool ends_in_so(const char *target)
 static bool is_module(const char *target)
 {
     return strchr(target, '/') && ends_in_so(target);
-}
-
-static bool parse_deadline(const char *seconds_text, int64_t *deadline)
-{
-    char *end;
-    double seconds = strtod(seconds_text, &end);
-
-    if (*end || !(seconds > 0 && seconds <= 1e9))
-        return false;
-    *deadline = ferry_now() + (int64_t)(seconds * SECOND);
-    return true;
 }
 
 /* Leaving is all the clean-up there is: a spawned worker ends with this process, a served one sees
@@ -198,11 +188,12 @@ static int run_call(char **operands)
         .function = operands[1],
         .buffer_to_stdout = out_path && output_is_stdout(out_path),
     };
+    int64_t allowed = 0;
 
-    if (timeout && !parse_deadline(timeout, &call.deadline)) {
-        say("--timeout takes seconds above 0, such as 2.5, not '%s'", timeout);
+    if (!parse_seconds("--timeout", timeout, &allowed))
         return EXIT_USAGE;
-    }
+    if (timeout)
+        call.deadline = ferry_now() + allowed;
     if (out_path && output_check(out_path) != EXIT_SUCCESS)
         return EXIT_FAILURE;
 

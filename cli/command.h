@@ -22,7 +22,8 @@ struct command {
     int (*run)(char **operands); /* they end with NULL; returns the exit status */
 };
 
-extern const struct command call_command, info_command, serve_command;
+extern const struct command call_command, info_command, ls_command, pub_command, serve_command,
+    sub_command, top_command;
 
 /* Parses the arguments, of which the first is the command's name, and returns the exit status. */
 int command_main(const struct command *command, int argc, char **argv);

@@ -36,19 +36,14 @@ static void print_fact(const ferry_fact *fact, void *user)
     putchar('\n');
 }
 
-/* Appends to the array at `user`, or frees it and leaves NULL there. */
 static void collect_fact(const ferry_fact *fact, void *user)
 {
-    json_t **facts = user;
     json_t *value = is_limit(fact) ? json_integer(fact->value) : NULL;
     json_t *entry = json_pack("{s:s, s:s, s:b, s:o, s:o*}", "section", fact->section, "name",
                               fact->name, "available", fact->available, "detail",
                               json_from_text(fact->detail, strlen(fact->detail)), "value", value);
 
-    if (json_array_append_new(*facts, entry) < 0) {
-        json_decref(*facts);
-        *facts = NULL;
-    }
+    json_append(user, entry);
 }
 
 static int run_info(__attribute__((unused)) char **operands)

@@ -8,14 +8,8 @@ json_t *json_from_text(const void *text, size_t len)
     if (string)
         return string;
 
-    char *escaped = NULL;
-    size_t escaped_len;
-    FILE *stream = open_memstream(&escaped, &escaped_len);
-    if (!stream)
-        return NULL;
-    text_put(stream, text, len, "\n\t");
-    if (fclose(stream) == 0)
-        string = json_stringn(escaped, escaped_len);
+    char *escaped = text_escaped(text, len, "\n\t");
+    string = json_string(escaped);
     free(escaped);
     return string;
 }
@@ -33,13 +27,31 @@ json_t *json_from_bytes(const void *bytes, size_t len)
     return string;
 }
 
-int json_print(FILE *stream, json_t *value)
+void json_append(json_t **array, json_t *value)
+{
+    if (json_array_append_new(*array, value) < 0) {
+        json_decref(*array);
+        *array = NULL;
+    }
+}
+
+static int print(FILE *stream, json_t *value, size_t flags)
 {
     if (!value)
         return fail("out of memory");
     /* ASCII, since JSON leaves controls above U+007F bare. main notices a failed write. */
-    json_dumpf(value, stream, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    json_dumpf(value, stream, flags | JSON_REAL_PRECISION(9) | JSON_ENSURE_ASCII);
     fputc('\n', stream);
     json_decref(value);
     return EXIT_SUCCESS;
+}
+
+int json_print(FILE *stream, json_t *value)
+{
+    return print(stream, value, JSON_INDENT(2));
+}
+
+int json_print_line(FILE *stream, json_t *value)
+{
+    return print(stream, value, JSON_COMPACT);
 }

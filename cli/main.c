@@ -1,5 +1,4 @@
 /* The ferry command: an ordinary client of the library. */
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -12,10 +11,8 @@
 #include "text.h"
 
 static const struct command *const commands[] = {
-    &info_command,
-    &serve_command,
-    &call_command,
-    NULL,
+    &info_command, &serve_command, &call_command, &pub_command,
+    &sub_command,  &ls_command,    &top_command,  NULL,
 };
 
 static void print_overview(FILE *stream)
@@ -73,6 +70,6 @@ int main(int argc, char **argv)
     int status = dispatch(argc - 1, argv + 1);
 
     if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout)))
-        return fail("cannot write standard output: %s", strerror(errno));
+        return cannot_write_stdout();
     return status;
 }

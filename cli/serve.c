@@ -5,37 +5,15 @@
 #include <ferry/ferry.h>
 
 #include "command.h"
+#include "stop.h"
 #include "text.h"
 
 static const char *group, *accept_files;
 static ferry_server *server;
 
-static void stop(__attribute__((unused)) int signal_number)
+static void stop_server(void)
 {
     ferry_server_stop(server);
-}
-
-static void on_stop_signals(void (*handler)(int))
-{
-    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
-
-    sigaction(SIGTERM, &action, NULL);
-    sigaction(SIGINT, &action, NULL);
-}
-
-/* Signals wait while the socket exists and the handler that leads to its removal does not. */
-static int open_server(const char *address)
-{
-    ferry_server_opts opts = {.group = group, .accept_files = accept_files != NULL};
-    sigset_t all, before;
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    int err = ferry_server_open(&server, address, &opts);
-    if (err == 0)
-        on_stop_signals(stop);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return err;
 }
 
 static int load_and_serve(const char *address, char **modules)
@@ -54,11 +32,15 @@ static int run_serve(char **operands)
     setvbuf(stdout, NULL, _IOLBF, 0);
     signal(SIGPIPE, SIG_IGN);
 
-    if (open_server(operands[0]) < 0)
-        return fail("%s", ferry_error());
+    if (stop_catch_signals() != EXIT_SUCCESS)
+        return EXIT_FAILURE;
 
+    ferry_server_opts opts = {.group = group, .accept_files = accept_files != NULL};
+    if (ferry_server_open(&server, operands[0], &opts) < 0)
+        return fail("%s", ferry_error());
+    stop_wakes(stop_server);
     int status = load_and_serve(operands[0], operands + 1);
-    on_stop_signals(SIG_IGN);
+    stop_wakes(NULL);
     ferry_server_close(server);
     return status;
 }

@@ -1,5 +1,6 @@
 #include "text.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -57,6 +58,21 @@ void text_put_string(FILE *stream, const char *string)
     text_put(stream, string, strlen(string), "");
 }
 
+char *text_escaped(const void *text, size_t len, const char *keep)
+{
+    char *escaped = NULL;
+    size_t escaped_len;
+    FILE *stream = open_memstream(&escaped, &escaped_len);
+
+    if (!stream)
+        return NULL;
+    text_put(stream, text, len, keep);
+    if (fclose(stream) == 0)
+        return escaped;
+    free(escaped);
+    return NULL;
+}
+
 void say(const char *format, ...)
 {
     char message[8192];
@@ -70,4 +86,9 @@ void say(const char *format, ...)
     fputs("ferry: ", stderr);
     text_put_string(stderr, message);
     fputc('\n', stderr);
+}
+
+int cannot_write_stdout(void)
+{
+    return fail("cannot write standard output: %s", strerror(errno));
 }

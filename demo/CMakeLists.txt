@@ -1,3 +1,3 @@
-add_executable(ferry-demo demo.c units.c)
+add_executable(ferry-demo demo.c pipeline.c show.c)
 target_link_libraries(ferry-demo PRIVATE ferry_cli_io ferry_tally)
 add_dependencies(ferry-demo ferry-worker ferry_module_example)

@@ -1,5 +1,5 @@
 /* The program behind `./dev run`: a worker counts a file in shared memory, is timed, crashes and is
- * replaced. */
+ * replaced; then frames go from a camera through a worker to a viewer. */
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
@@ -7,6 +7,8 @@
 #include <ferry/ferry.h>
 
 #include "input.h"
+#include "pipeline.h"
+#include "show.h"
 #include "tally.h"
 #include "text.h"
 #include "units.h"
@@ -23,22 +25,7 @@ struct demo {
     ferry_fn count, echo, crash;
 };
 
-struct timing {
-    double median, p99; /* nanoseconds */
-};
-
 typedef void step_fn(struct demo *demo);
-
-static void must(int err)
-{
-    if (err < 0)
-        exit(fail("%s", ferry_error()));
-}
-
-static void label(const char *name)
-{
-    printf("  %-25s", name);
-}
 
 static void start_worker(struct demo *demo, const char *name)
 {
@@ -140,13 +127,6 @@ static void echo_batch(struct demo *demo)
     must(ferry_queue_flush(demo->queue, FERRY_FOREVER));
 }
 
-static int by_value(const void *a, const void *b)
-{
-    int64_t left = *(const int64_t *)a, right = *(const int64_t *)b;
-
-    return (left > right) - (left < right);
-}
-
 static struct timing measure(struct demo *demo, step_fn *step)
 {
     static int64_t samples[MAX_SAMPLES];
@@ -160,17 +140,7 @@ static struct timing measure(struct demo *demo, step_fn *step)
         before = after;
     } while (count < MAX_SAMPLES && before - start < MEASURE_NS);
 
-    qsort(samples, count, sizeof *samples, by_value);
-    size_t middle = count / 2, tail = count * 99 / 100;
-    return (struct timing){.median = samples[middle], .p99 = samples[tail]};
-}
-
-static void show_latency(struct demo *demo, const char *name, step_fn *step)
-{
-    struct timing timing = measure(demo, step);
-
-    label(name);
-    printf("%s median, %s p99\n", as_time(timing.median).text, as_time(timing.p99).text);
+    return timing_of(samples, count);
 }
 
 static double per_second(struct demo *demo, step_fn *step, size_t amount)
@@ -244,8 +214,8 @@ int main(int argc, char **argv)
     check_count(&demo);
 
     puts("\nLatency of a call, there and back");
-    show_latency(&demo, "8 bytes each way", echo_alone);
-    show_latency(&demo, "with the file attached", echo_with_file);
+    show_timing("8 bytes each way", measure(&demo, echo_alone));
+    show_timing("with the file attached", measure(&demo, echo_with_file));
 
     puts("\nThroughput");
     show_throughput(&demo);
@@ -257,5 +227,8 @@ int main(int argc, char **argv)
 
     stop_worker(&demo);
     ferry_buf_unref(demo.file.buf);
-    return fflush(stdout) == 0 ? EXIT_SUCCESS : fail("cannot write: %s", strerror(errno));
+
+    puts("\nA camera streams to a viewer, and a worker inverts each frame on the way");
+    show_pipeline();
+    return fflush(stdout) == 0 ? EXIT_SUCCESS : cannot_write_stdout();
 }
