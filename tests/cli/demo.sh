@@ -17,9 +17,13 @@ test_two_workers_count_the_file() {
     lacks stdout "$escape"
 }
 
-test_the_default_file_exists() {
+test_the_default_file_and_the_pipeline() {
     exits 0 "$demo"
     mentions stdout '[1-9][0-9]* bytes, cksum'
+    (($(grep 'camera, worker, viewer' stdout | grep -oE '[0-9]+' | sort -u | wc -l) == 3))
+    mentions stdout 'the viewer got +60 frames .* every pixel right'
+    mentions stdout 'copies on the way +0$'
+    mentions stdout 'from send to viewer +[0-9.]+ .?s median'
 }
 
 test_a_pipe() {

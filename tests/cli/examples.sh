@@ -25,6 +25,14 @@ test_write_module() {
     holds stdout $'hello, world\n'
 }
 
+test_publish_and_subscribe_frames() {
+    "$BUILD/examples/publish_frames" &
+    exits 0 "$BUILD/examples/subscribe_frames"
+    wait $!
+    (($(wc -l <stdout) == 10))
+    mentions stdout '^frame 9: 640x480 grey, first byte 225, after [0-9.]+ us$'
+}
+
 test_each_is_under_60_lines() {
     local file
     for file in "$SOURCE"/examples/*.c; do

@@ -1,17 +1,29 @@
 #!/usr/bin/env bash
-# ferry serve --group, with clients that are other users.
+# --group of ferry serve and ferry pub, with clients that are other users.
 # shellcheck source=harness.sh
 source "$(dirname "$0")/harness.sh"
 
 setpriv --reuid 61001 --regid 61001 --clear-groups true 2>/dev/null ||
     skip "only root can become another user"
 
-# call_as GID. The build folder may be closed to other users, so they run a copy.
-call_as() {
+# ferry_as GID ARGUMENT... The build folder may be closed to other users, so they run a copy.
+ferry_as() {
     cp -r "$ferry" "$BUILD"/lib/libferry.so* .
     chmod -R a+rX ferry libferry.so* && chmod 755 .
-    printf aa | LD_LIBRARY_PATH=$PWD setpriv --reuid 61001 --regid "$1" --clear-groups \
-        ./ferry call ./socket rle_encode --in - --out -
+    LD_LIBRARY_PATH=$PWD setpriv --reuid 61001 --regid "$1" --clear-groups ./ferry "${@:2}"
+}
+
+call_as() {
+    printf aa | ferry_as "$1" call ./socket rle_encode --in - --out -
+}
+
+test_a_stream_admits_members_and_refuses_others() {
+    printf hi | "$ferry" pub ./socket --group 61002 &
+    eventually "$ferry" ls ./socket &>/dev/null
+    exits 1 ferry_as 61003 sub ./socket --timeout 20
+    mentions stderr 'user|group|denied'
+    exits 0 ferry_as 61002 sub ./socket
+    holds stdout hi
 }
 
 test_members_are_admitted_and_others_refused() {

@@ -54,6 +54,26 @@ test_wrong_calls_exit_2_and_say_why() {
     done
 }
 
+test_wrong_calls_about_streams() {
+    wrong_call 'expected ADDRESS' pub
+    wrong_call 'both --format and --size' pub name --format nv12
+    wrong_call 'both --format and --size' pub name --format bytes --size 2x2
+    wrong_call 'takes grey, .* or bytes' pub name --format plaid --size 2x2
+    wrong_call 'larger than 1 GiB' pub name --format rgba --size 2147483647x2147483647
+    wrong_call 'from 1 to 16' pub name --format grey --size 2x2 --bits 17
+    wrong_call 'from 0 to 1024' pub name --wait-for -1
+    wrong_call 'from 1 to 4096' sub name --depth 0
+    wrong_call 'from 1 up' sub name --count 18446744073709551616
+    wrong_call 'takes no --depth' sub name --latest --depth 2
+    wrong_call 'header that --y4m makes' sub name --rate 30
+    wrong_call 'takes seconds' top --interval 0
+    local value
+    for value in '' 0 -1 nan 2x 0x0 2x2x2 -2x2 1/0 0/1 1/2/3; do
+        wrong_call 'takes a width' pub name --format grey --size "$value"
+        wrong_call 'takes frames a second' pub name --rate "$value"
+    done
+}
+
 test_messages_escape_what_they_quote() {
     exits 2 "$ferry" "${escape}[2J"$'\n\xc2\x9b\xffé'
     holds stderr "ferry: unknown command \\x1b[2J\\x0a\\xc2\\x9b\\xffé; try 'ferry --help'"$'\n'
