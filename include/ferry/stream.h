@@ -41,7 +41,7 @@ FERRY_API size_t ferry_frame_size(const ferry_frame *frame);
 /* The frame's description, valid as long as the frame. A publisher writes it before sending. */
 FERRY_API ferry_frame_info *ferry_frame_describe(ferry_frame *frame);
 
-/* Shortens an unsent frame. */
+/* Shortens an unsent frame. -ERANGE: `size` is more than it has. */
 FERRY_API int ferry_frame_truncate(ferry_frame *frame, size_t size);
 
 /* The frame as a buffer, for a call, a message or another stream. The reference is the frame's;
@@ -63,7 +63,7 @@ typedef struct {
     bool unsealed;
     /* The most memory in the pool of frames; default 4 GiB. Frames kept by a subscriber that is
      * never waited for stop counting when they would be in the way, and it may keep as much again.
-     */
+     * A frame counts with its size rounded up as in a pool; one that can never fit is -ENOBUFS. */
     size_t limit;
     const char *note;   /* text for every subscriber, such as a file's header; copied */
     const char *group;  /* as in ferry_chan_opts */

@@ -192,6 +192,23 @@ ferry_buf *ferry__pool_reuse(ferry_pool *pool, size_t size)
     return buf;
 }
 
+size_t ferry__pool_slots(ferry_pool *pool, size_t size)
+{
+    lock_take(&pool->lock);
+    size_t slots = class_of(pool, size)->slots;
+    lock_drop(&pool->lock);
+    return slots;
+}
+
+const void *ferry__pool_peek(ferry_pool *pool, size_t size)
+{
+    lock_take(&pool->lock);
+    const struct slot *slot = class_of(pool, size)->free;
+    const void *data = slot ? slot->buf.data : NULL;
+    lock_drop(&pool->lock);
+    return data;
+}
+
 static void retire_idle(ferry_pool *pool, bool spare_recent, struct list *doomed)
 {
     list_each (slab, &pool->slabs, struct slab, node) {

@@ -24,6 +24,12 @@ void ferry__pool_dedicate(ferry_pool *pool);
 ferry_buf *ferry__pool_reuse(ferry_pool *pool, size_t size);
 int ferry__pool_grow(ferry_pool *pool, size_t size, ferry_buf **out);
 
+/* How many buffers of this size it has, free or not. */
+size_t ferry__pool_slots(ferry_pool *pool, size_t size);
+
+/* The memory that reusing would give now, or NULL. Only for prefetching. */
+const void *ferry__pool_peek(ferry_pool *pool, size_t size);
+
 /* Stops counting all of its memory, which goes when the buffers in it do. */
 void ferry__pool_renew(ferry_pool *pool);
 

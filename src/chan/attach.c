@@ -13,32 +13,15 @@ static int name_range(ferry_chan *chan, struct wire_ref *wire, const struct rang
                       unsigned flags, struct receipt *receipt)
 {
     ferry_buf *buf = range->buf;
-    struct region *region = buf->region;
-    uint64_t serial = load_relaxed(&region->serial);
-    struct export *export = chan->tx.exports.recent[serial % RECENT_EXPORTS];
-    if (unlikely(!export || export->serial != serial)) {
-        int err = ferry__export_slow(chan, region, &export);
-        if (err)
-            return err;
-    }
+    struct export *export = chan_recent_export(chan, buf->region);
+    int err = export ? 0 : ferry__export_slow(chan, buf->region, &export);
     receipt->lent = buf->flags & BUF_RECYCLED;
     receipt->loan = 0;
-    if (receipt->lent) {
-        int err = ferry__loan_begin(chan, buf, range->handed_over, &receipt->loan);
-        if (err)
-            return err;
-        flags |= REF_LENT | (buf->flags & BUF_ONE_PEER ? REF_ONE_PEER : 0);
-    }
-    export->uses++;
-    *wire = (struct wire_ref){
-        .offset = (buf->data - region->base) + range->offset,
-        .len = range->len,
-        .number = export->number,
-        .loan = receipt->loan,
-        .flags = flags,
-        .access = range->access,
-    };
-    return 0;
+    if (!err && receipt->lent)
+        err = ferry__loan_begin(chan, buf, range->handed_over, &receipt->loan);
+    if (!err)
+        chan_name_range(wire, export, range, flags, receipt->loan);
+    return err;
 }
 
 static void age_copies(struct timer *timer)

@@ -113,7 +113,8 @@ int ferry__chan_new(ferry_chan **out, struct link *link, const ferry_chan_opts *
     chan->peer = (struct peer){ferry__new_peer_id(), link->peer.accepts_files};
     chan->accepts_files = opts->accept_files;
     chan->serial = chan->peer.id;
-    chan->refs = 1;
+    chan->borrowed.lock = (struct lock)LOCK_INIT;
+    chan->tx.loans.lock = (struct lock)LOCK_INIT;
 
     struct lane *lanes = link->memory;
     char *rings = (char *)link->memory + LANES_SIZE;
@@ -171,10 +172,9 @@ void ferry__chan_refuse(ferry_chan *chan)
     ferry__chan_ring(chan, &chan->rx.lane->room_bell);
 }
 
-void ferry__chan_unref(ferry_chan *chan)
+void ferry__chan_free(ferry_chan *chan)
 {
-    if (!count_unref(&chan->refs))
-        return;
+    free(chan->rx.imports);
     chan->link->transport->destroy(chan->link);
     free(chan);
 }
@@ -202,8 +202,8 @@ void ferry_chan_close(ferry_chan *chan)
     ferry__exports_free(chan);
     ferry__copies_free(chan);
     ferry__loans_free(chan);
-    ferry__imports_free(chan);
     free(chan->tx.recalls.entries);
     free(chan->rx.hole_bits);
-    ferry__chan_unref(chan);
+    if (ferry__imports_close(chan))
+        ferry__chan_free(chan);
 }

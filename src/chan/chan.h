@@ -24,9 +24,9 @@ const char *ferry__listener_transport(const ferry_listener *listener);
 int ferry__listen(ferry_listener **out, const char *address, const ferry_chan_opts *opts,
                   const struct listener_plan *plan);
 
-/* `terms` needs only its purpose and wishes; its name defaults to the program's. */
+/* The terms need only their purpose and wishes; their name defaults to the program's. */
 int ferry__connect(ferry_chan **out, const char *address, const ferry_chan_opts *opts,
-                   struct terms terms, struct deadline *deadline);
+                   struct dial_plan plan, struct deadline *deadline);
 
 /* The two ends of a channel over a socket pair. Each takes its socket, even if it fails. */
 int ferry__chan_greet(ferry_chan **out, int socket, const ferry_chan_opts *opts,
@@ -100,6 +100,67 @@ static ALWAYS_INLINE void *chan_reserve_quickly(ferry_chan *chan, size_t prefix,
     return ring_at(&tx->ring, pos) + offset;
 }
 
+/* The export by which the peer knows a region, if it is one of those used lately. */
+static ALWAYS_INLINE struct export *chan_recent_export(ferry_chan *chan,
+                                                       const struct region *region)
+{
+    uint64_t serial = load_relaxed(&region->serial);
+    struct export *export = chan->tx.exports.recent[serial % RECENT_EXPORTS];
+    return likely(export && export->serial == serial) ? export : NULL;
+}
+
+/* Writes a reference to a range of an export, lent as `loan` if its buffer is recycled. */
+static ALWAYS_INLINE void chan_name_range(struct wire_ref *wire, struct export *export,
+                                          const struct range *range, unsigned flags, uint16_t loan)
+{
+    const ferry_buf *buf = range->buf;
+    if (buf->flags & BUF_RECYCLED)
+        flags |= REF_LENT | (buf->flags & BUF_ONE_PEER ? REF_ONE_PEER : 0);
+    export->uses++;
+    *wire = (struct wire_ref){
+        .offset = (buf->data - buf->region->base) + range->offset,
+        .len = range->len,
+        .number = export->number,
+        .loan = loan,
+        .flags = flags,
+        .access = range->access,
+    };
+}
+
+/* Lends `buf` under the free loan at the cursor, and takes over a reference to it. */
+static ALWAYS_INLINE uint16_t loan_at_cursor(struct loans *loans, ferry_buf *buf)
+{
+    if (unlikely(buf->flags & BUF_BORROWED))
+        loans->relayed++;
+    store_release(&loans->bufs[loans->cursor], buf); /* pairs with end_loan */
+    return loans->cursor++;
+}
+
+/* chan_reserve_quickly for a short message with one range that is handed over, as a frame is. The
+ * caller must then publish it. */
+static ALWAYS_INLINE void *chan_lend_quickly(ferry_chan *chan, const struct range *range,
+                                             size_t len)
+{
+    struct sender *tx = &chan->tx;
+    struct loans *loans = &tx->loans;
+    struct export *export = chan_recent_export(chan, range->buf->region);
+    uint64_t pos = load_relaxed(&tx->pos);
+    uint64_t offset = payload_offset(pos, 1, len);
+    uint64_t header = record_header(pos, 1, offset, len);
+    uint64_t end = pos + record_size(header);
+    if (unlikely(!export || end >= tx->released + tx->ring.size || (pos ^ end) >= tx->ring.size ||
+                 loans->cursor == load_relaxed(&loans->span) ||
+                 load_relaxed(&loans->bufs[loans->cursor])) ||
+        !chan_can_send(chan))
+        return NULL;
+    store_relaxed(header_at(&tx->ring, end), 0);
+    unsigned flags = buf_peers_read_only(range->buf) ? REF_READ_ONLY : 0;
+    chan_name_range(refs_at(&tx->ring, pos), export, range, flags,
+                    loan_at_cursor(loans, range->buf));
+    tx->reserved = header;
+    return ring_at(&tx->ring, pos) + offset;
+}
+
 static ALWAYS_INLINE void chan_publish_record(struct sender *tx, uint64_t header)
 {
     uint64_t pos = load_relaxed(&tx->pos);
@@ -151,7 +212,7 @@ struct view {
     struct region *region;
     char *data;
     size_t len;
-    uint16_t loan;
+    uint16_t number, loan;
     uint8_t flags; /* REF_* */
     uint8_t access;
 };
@@ -171,7 +232,8 @@ struct arrival {
 struct received {
     ferry_buf buf;
     ferry_chan *lender; /* or NULL */
-    uint16_t loan;
+    uint16_t number, loan;
+    bool pinned; /* else its import keeps the mapping for it */
     struct received *next_spare;
 };
 

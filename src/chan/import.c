@@ -14,26 +14,34 @@ static void sweep_soon(struct receiver *rx)
     rx->chores_seen = load_relaxed(&rx->lane->chores) - 1;
 }
 
-static int make_entries(struct receiver *rx, uint32_t count)
+static int make_entries(ferry_chan *chan, uint32_t count)
 {
+    struct receiver *rx = &chan->rx;
     if (count <= rx->import_count)
         return 0;
     count = align_up(count, 16);
+    lock_take(&chan->borrowed.lock);
     struct import *grown = reallocarray(rx->imports, count, sizeof *grown);
-    if (!grown)
-        return fail_memory();
-    memset(grown + rx->import_count, 0, (count - rx->import_count) * sizeof *grown);
-    rx->imports = grown;
-    rx->import_count = count;
-    return 0;
+    if (grown) {
+        memset(grown + rx->import_count, 0, (count - rx->import_count) * sizeof *grown);
+        rx->imports = grown;
+        rx->import_count = count;
+    }
+    lock_drop(&chan->borrowed.lock);
+    return grown ? 0 : fail_memory();
 }
 
 /* A region that only the peer still uses needs its descriptor only to be passed on. */
-static bool shed_descriptors(struct receiver *rx)
+static bool shed_descriptors(ferry_chan *chan)
 {
+    struct receiver *rx = &chan->rx;
     bool any = false;
-    for (uint32_t i = 0; i < rx->import_count; i++)
-        any |= rx->imports[i].pinned && ferry__region_shed_descriptor(rx->imports[i].region);
+    lock_take(&chan->borrowed.lock);
+    for (uint32_t i = 0; i < rx->import_count; i++) {
+        const struct import *import = &rx->imports[i];
+        any |= import->pinned && !import->borrowed && ferry__region_shed_descriptor(import->region);
+    }
+    lock_drop(&chan->borrowed.lock);
     return any;
 }
 
@@ -44,13 +52,13 @@ static int take_handle(ferry_chan *chan)
     struct handle handle;
     const struct transport *transport = chan->link->transport;
     int err = transport->take(chan->link, &handle, false);
-    if (err == -EMFILE && shed_descriptors(rx))
+    if (err == -EMFILE && shed_descriptors(chan))
         err = transport->take(chan->link, &handle, false);
     if (err == -EMFILE && rx->lossy)
         err = transport->take(chan->link, &handle, true);
     /* Descriptors are numbered from the lowest free, so this one tells how many are left. */
     if (!err && handle.fd > 0 && (uint64_t)handle.fd > ferry__descriptor_limit() / 4 * 3)
-        shed_descriptors(rx);
+        shed_descriptors(chan);
     ferry__poller_warm(chan); /* that may have swallowed a knock */
     if (err)
         return err;
@@ -63,7 +71,7 @@ static int take_handle(ferry_chan *chan)
         (handle.number < rx->import_count && rx->imports[handle.number].known))
         err = ferry__chan_offence(chan, "it sent a descriptor under a number in use");
     else
-        err = make_entries(rx, handle.number + 1);
+        err = make_entries(chan, handle.number + 1);
     if (err) {
         ferry__close(&handle.fd);
         return err;
@@ -135,8 +143,11 @@ static NOINLINE int map_import(ferry_chan *chan, uint32_t number)
 int ferry__import_resolve(ferry_chan *chan, const struct wire_ref *wire, struct view *view)
 {
     struct receiver *rx = &chan->rx;
-    *view = (struct view){
-        .len = wire->len, .loan = wire->loan, .flags = wire->flags, .access = wire->access};
+    *view = (struct view){.len = wire->len,
+                          .number = wire->number,
+                          .loan = wire->loan,
+                          .flags = wire->flags,
+                          .access = wire->access};
     if (unlikely(wire->number >= rx->import_count || !rx->imports[wire->number].region)) {
         int err = map_import(chan, wire->number);
         if (err)
@@ -162,7 +173,7 @@ void ferry__import_count_use(ferry_chan *chan, uint32_t number)
         sweep_soon(rx);
 }
 
-static void drop(struct import *import)
+void ferry__import_drop(struct import *import)
 {
     if (import->region && import->pinned)
         ferry__region_unpin(import->region);
@@ -173,6 +184,17 @@ static void drop(struct import *import)
     *import = (struct import){0};
 }
 
+/* False: buffers are still borrowed from it. The last of them will say so. */
+static bool try_to_drop(ferry_chan *chan, struct import *import)
+{
+    lock_take(&chan->borrowed.lock);
+    bool borrowed = import->unwanted = import->borrowed;
+    lock_drop(&chan->borrowed.lock);
+    if (!borrowed)
+        ferry__import_drop(import);
+    return !borrowed;
+}
+
 void ferry__imports_sweep(ferry_chan *chan)
 {
     struct receiver *rx = &chan->rx;
@@ -180,19 +202,27 @@ void ferry__imports_sweep(ferry_chan *chan)
     rx->handles_await = true;
     for (uint32_t i = 0; i < rx->import_count; i++) {
         struct import *import = &rx->imports[i];
-        if (import->known && load_relaxed(&rx->lane->fates[i]) == (FORGOTTEN | import->uses)) {
-            drop(import);
+        if (import->known && load_relaxed(&rx->lane->fates[i]) == (FORGOTTEN | import->uses) &&
+            try_to_drop(chan, import)) {
             store_release(&rx->lane->fates[i], 0); /* pairs with find_free_number */
             tell_sender(chan, &rx->lane->exports_dropped);
         }
     }
 }
 
-void ferry__imports_free(ferry_chan *chan)
+bool ferry__imports_close(ferry_chan *chan)
 {
     struct receiver *rx = &chan->rx;
-    for (uint32_t i = 0; i < rx->import_count; i++)
-        drop(&rx->imports[i]);
-    free(rx->imports);
     ferry__close(&rx->offered_socket);
+    lock_take(&chan->borrowed.lock);
+    for (uint32_t i = 0; i < rx->import_count; i++) {
+        if (rx->imports[i].borrowed)
+            rx->imports[i].unwanted = true;
+        else
+            ferry__import_drop(&rx->imports[i]);
+    }
+    chan->borrowed.closed = true;
+    bool idle = !load_relaxed(&chan->borrowed.count);
+    lock_drop(&chan->borrowed.lock);
+    return idle;
 }

@@ -39,9 +39,9 @@ struct lane {
     _Atomic uint32_t sender_closed;
     _Atomic uint32_t chores; /* a fate has changed, or handles wait to be taken */
 
-    /* A bit per loan: the borrower sets it from any thread, and the lender clears it. */
+    /* A bit per loan, written by the borrower: it flips to give the buffer back. */
     alignas(APART) _Atomic uint64_t returned[MOST_LOANS / 64];
-    _Atomic uint64_t spoiled[MOST_LOANS / 64];
+    _Atomic uint64_t spoiled[MOST_LOANS / 64]; /* set: never reuse it */
 
     /* Per export: 0 while it lives. The sender writes FORGOTTEN and how many messages named it. The
      * receiver unmaps it once it has seen that many, and writes 0 to free the number. */

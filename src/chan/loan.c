@@ -1,22 +1,23 @@
 /* A recycled buffer is lent: the sender holds a reference until the receiver gives it back by
- * setting a bit in the lane. That works from any thread, never waits, and is collected in batches.
- */
+ * flipping a bit in the lane (borrow.c). That never waits, and is collected in batches by any
+ * thread. */
 #include "chan/chan.h"
 
 #include <sys/mman.h>
 
-#define TABLE_SIZE (MOST_LOANS * sizeof(ferry_buf *))
+#define TABLE_SIZE (MOST_LOANS * sizeof(ferry_buf *) + MOST_LOANS / 8)
 #define FIRST_SPAN 64
 
 #define SOONEST_FOLLOW_UP MILLISECOND
 #define LATEST_FOLLOW_UP (64 * MILLISECOND)
 
+/* With the lock held. */
 static void end_loan(struct loans *loans, uint32_t loan, bool spoiled)
 {
-    /* Pairs with the release in ferry__loan_begin. */
-    ferry_buf *buf = atomic_exchange_explicit(&loans->bufs[loan], NULL, memory_order_acq_rel);
+    ferry_buf *buf = load_acquire(&loans->bufs[loan]); /* pairs with loan_at_cursor */
     if (!buf)
         return;
+    store_relaxed(&loans->bufs[loan], NULL);
     if (spoiled)
         store_relaxed(&buf->root->spoiled, true);
     if (buf->flags & BUF_BORROWED)
@@ -26,8 +27,12 @@ static void end_loan(struct loans *loans, uint32_t loan, bool spoiled)
 
 void ferry__loan_end(ferry_chan *chan, uint16_t loan)
 {
-    if (loan < load_relaxed(&chan->tx.loans.span))
-        end_loan(&chan->tx.loans, loan, false);
+    struct loans *loans = &chan->tx.loans;
+    if (loan >= load_relaxed(&loans->span))
+        return;
+    lock_take(&loans->lock);
+    end_loan(loans, loan, false);
+    lock_drop(&loans->lock);
 }
 
 bool ferry__loans_collect(ferry_chan *chan)
@@ -36,33 +41,22 @@ bool ferry__loans_collect(ferry_chan *chan)
     struct lane *lane = chan->tx.lane;
     uint32_t words = load_acquire(&loans->span) / 64; /* pairs with ferry__loans_enlist */
     bool any = false;
+    lock_take(&loans->lock);
     for (uint32_t word = 0; word < words; word++) {
-        if (!load_relaxed(&lane->returned[word]))
+        /* Pairs with flip: the borrower has finished with the bytes. */
+        uint64_t flipped = load_acquire(&lane->returned[word]) ^ loans->collected[word];
+        if (!flipped)
             continue;
-        /* Pairs with ferry__loan_return: the borrower has finished with the bytes. */
-        uint64_t returned = atomic_exchange(&lane->returned[word], 0);
-        uint64_t spoiled = load_relaxed(&lane->spoiled[word]) & returned;
-        if (spoiled)
-            atomic_fetch_and(&lane->spoiled[word], ~spoiled);
+        uint64_t spoiled = load_relaxed(&lane->spoiled[word]);
+        loans->collected[word] ^= flipped;
         any = true;
-        for (; returned; returned &= returned - 1) {
-            unsigned bit = __builtin_ctzll(returned);
+        for (; flipped; flipped &= flipped - 1) {
+            unsigned bit = __builtin_ctzll(flipped);
             end_loan(loans, word * 64 + bit, spoiled >> bit & 1);
         }
     }
+    lock_drop(&loans->lock);
     return any;
-}
-
-void ferry__loan_return(ferry_chan *chan, uint16_t loan, bool spoiled)
-{
-    struct lane *lane = chan->rx.lane;
-    uint64_t bit = (uint64_t)1 << loan % 64;
-    if (spoiled)
-        atomic_fetch_or(&lane->spoiled[loan / 64], bit);
-    atomic_fetch_or(&lane->returned[loan / 64], bit);
-    /* That was a full fence, so a plain look at the bell will do. */
-    if (atomic_load(&lane->room_bell.word) & (BELL_SLEEPER | BELL_ARMED))
-        ferry__chan_ring(chan, &lane->room_bell);
 }
 
 /* The peer, or whoever it passed them to, may go on reading these for ever. */
@@ -70,9 +64,10 @@ void ferry__loans_write_off(ferry_chan *chan)
 {
     struct loans *loans = &chan->tx.loans;
     ferry__loans_collect(chan);
-    for (uint32_t loan = load_acquire(&loans->span); loan--;)
-        if (load_relaxed(&loans->bufs[loan]))
-            end_loan(loans, loan, true);
+    lock_take(&loans->lock);
+    for (uint32_t loan = load_acquire(&loans->span); loan--;) /* pairs with ferry__loans_enlist */
+        end_loan(loans, loan, true);
+    lock_drop(&loans->lock);
 }
 
 static void collect_for_pool(struct lender *lender)
@@ -111,6 +106,7 @@ int ferry__loans_enlist(ferry_chan *chan)
     if (table == MAP_FAILED)
         return fail_errno("cannot lend a buffer");
     loans->bufs = table;
+    loans->collected = (void *)(loans->bufs + MOST_LOANS);
     loans->timer.fire = collect_relayed;
     loans->timer_delay = SOONEST_FOLLOW_UP;
     store_release(&loans->span, FIRST_SPAN); /* pairs with ferry__loans_collect */
@@ -168,12 +164,9 @@ int ferry__loan_begin(ferry_chan *chan, ferry_buf *buf, bool handed_over, uint16
         return err;
     if (!ferry__loans_have_room(chan))
         return stalled(chan, STALL_LOANS);
-    if (buf->flags & BUF_BORROWED)
-        loans->relayed++;
     if (!handed_over)
         count_ref(&buf->refs);
-    *loan = loans->cursor++;
-    store_release(&loans->bufs[*loan], buf); /* pairs with end_loan */
+    *loan = loan_at_cursor(loans, buf);
     return 0;
 }
 

@@ -244,17 +244,16 @@ static int from_link(ferry_chan **out, struct link *link, const ferry_chan_opts 
 }
 
 int ferry__connect(ferry_chan **out, const char *address, const ferry_chan_opts *opts,
-                   struct terms terms, struct deadline *deadline)
+                   struct dial_plan plan, struct deadline *deadline)
 {
     const struct transport *transport;
     struct link *link;
-    size_t size;
-    terms = complete_terms(terms, opts);
+    plan.terms = complete_terms(plan.terms, opts);
     int err = ferry__transport_for(&transport, address);
     if (!err)
-        err = memory_size_for(&size, opts);
+        err = memory_size_for(&plan.memory_size, opts);
     if (!err)
-        err = transport->connect(&link, address, &terms, size, deadline);
+        err = transport->connect(&link, address, &plan, deadline);
     return err ? err : from_link(out, link, opts);
 }
 
@@ -263,7 +262,7 @@ int ferry_connect(ferry_chan **out, const char *address, const ferry_chan_opts *
 {
     struct deadline deadline = deadline_in(timeout_ns);
     return ferry__connect(out, address, opts ? opts : &default_opts,
-                          (struct terms){.purpose = PURPOSE_CHANNEL}, &deadline);
+                          (struct dial_plan){.terms.purpose = PURPOSE_CHANNEL}, &deadline);
 }
 
 int ferry__chan_greet(ferry_chan **out, int socket, const ferry_chan_opts *opts,

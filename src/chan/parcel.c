@@ -1,5 +1,5 @@
-/* Handles for received buffers. Those of a released message are kept for the next, so that a steady
- * flow allocates nothing. */
+/* The buffers of a message that the user holds. Their handles are kept for the next message, so
+ * that a steady flow allocates nothing. */
 #include "chan/chan.h"
 
 #include <stdlib.h>
@@ -9,47 +9,6 @@ struct parcel {
     unsigned count;
     ferry_buf *bufs[FERRY_MAX_BUFS + 1];
 };
-
-void ferry__received_init(struct received *received, ferry_chan *chan, const struct view *view,
-                          void (*dispose)(ferry_buf *))
-{
-    unsigned flags = (view->flags & REF_READ_ONLY ? BUF_READ_ONLY : 0) |
-                     (view->flags & REF_LENT ? BUF_RECYCLED | BUF_BORROWED : 0) |
-                     (view->flags & REF_ONE_PEER ? BUF_ONE_PEER : 0);
-    ferry__region_pin(view->region);
-    buf_init(&received->buf, view->region, view->data, view->len, flags, dispose);
-    received->lender = view->flags & REF_LENT ? chan : NULL;
-    received->loan = view->loan;
-    if (received->lender)
-        count_ref(&chan->refs);
-}
-
-void ferry__received_end(struct received *received)
-{
-    ferry_chan *lender = received->lender;
-    if (lender && !inherited(lender->generation)) {
-        ferry__loan_return(lender, received->loan, load_relaxed(&received->buf.spoiled));
-        ferry__chan_unref(lender);
-    }
-    ferry__region_unpin(received->buf.region);
-}
-
-static void dispose_received(ferry_buf *buf)
-{
-    struct received *received = container_of(buf, struct received, buf);
-    ferry__received_end(received);
-    free(received);
-}
-
-int ferry__view_keep(ferry_buf **out, ferry_chan *chan, const struct view *view)
-{
-    struct received *received = malloc(sizeof *received);
-    if (!received)
-        return fail_memory();
-    ferry__received_init(received, chan, view, dispose_received);
-    *out = &received->buf;
-    return 0;
-}
 
 /* Allocates before a message is taken, so that running out of memory loses nothing. */
 int ferry__parcel_stock(ferry_chan *chan, unsigned count)
@@ -77,7 +36,7 @@ void ferry__parcel_fill(ferry_chan *chan, struct arrival *arrival, ferry_msg *ms
     for (unsigned i = 0; i < parcel->count; i++) {
         struct received *received = rx->spare_bufs;
         rx->spare_bufs = received->next_spare;
-        ferry__received_init(received, chan, &arrival->views[i], dispose_received);
+        ferry__received_init(received, chan, &arrival->views[i], ferry__received_dispose);
         parcel->bufs[i] = &received->buf;
     }
     *msg = (ferry_msg){

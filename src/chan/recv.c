@@ -204,7 +204,7 @@ int ferry__chan_take(ferry_chan *chan, struct arrival *arrival)
 void ferry__chan_finish(ferry_chan *chan, const struct arrival *arrival)
 {
     if (unlikely(arrival->spilled) && (arrival->views[arrival->count].flags & REF_LENT))
-        ferry__loan_return(chan, arrival->views[arrival->count].loan, false);
+        ferry__loan_return(chan, arrival->views[arrival->count].loan);
     release_record(chan, arrival->start, arrival->end);
 }
 

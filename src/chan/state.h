@@ -2,6 +2,7 @@
 #ifndef FERRY_CHAN_STATE_H
 #define FERRY_CHAN_STATE_H
 
+#include "base/lock.h"
 #include "base/monitor.h"
 #include "base/process.h"
 #include "buf/pool.h"
@@ -32,7 +33,9 @@ struct exports {
 };
 
 struct loans {
-    _Atomic(ferry_buf *) *bufs; /* by loan; whoever swaps one for NULL ends it */
+    struct lock lock;           /* for ending them; beginning one is the sending side's */
+    _Atomic(ferry_buf *) *bufs; /* by loan; NULL where it is free */
+    uint64_t *collected;        /* the lane's `returned`, as last seen */
     _Atomic uint32_t span;      /* how many of them are in play */
     uint32_t cursor;
     struct lender lender;
@@ -103,6 +106,9 @@ struct import {
     struct handle handle;  /* its descriptor is -1 once mapped, or if it was lost */
     uint32_t uses;
     bool known, pinned;
+    /* Under the channel's borrowed.lock, as is moving the table. */
+    uint32_t borrowed; /* buffers that rely on this mapping */
+    bool unwanted;     /* but for those */
 };
 
 /* The header of the last plain message, and what it says. The next often has the same. Its position
@@ -134,6 +140,15 @@ struct receiver {
     struct received *spare_bufs;
 };
 
+/* Lent buffers that have handles here. They keep a closed channel's memory. */
+struct borrowed {
+    struct lock lock;
+    _Atomic uint32_t count;
+    _Atomic uint64_t bytes;
+    uint32_t streak;
+    bool closed;
+};
+
 struct membership {
     struct ferry_poller *poller;
     void *user;
@@ -160,13 +175,13 @@ struct ferry_chan {
 
     alignas(APART) struct sender tx;
     alignas(APART) struct receiver rx;
-    _Atomic uint32_t refs; /* the user's, and one per borrowed buffer */
+    struct borrowed borrowed;
 };
 
 /* chan.c */
 uint64_t ferry__new_peer_id(void);
 int ferry__chan_new(ferry_chan **out, struct link *link, const ferry_chan_opts *opts);
-void ferry__chan_unref(ferry_chan *chan);
+void ferry__chan_free(ferry_chan *chan);
 void ferry__chan_peer_ended(ferry_chan *chan);
 /* Each sets the error text and returns the error. */
 int ferry__chan_explain_end(ferry_chan *chan);
@@ -194,8 +209,10 @@ bool ferry__loans_collect(ferry_chan *chan); /* any thread; true if any came bac
 bool ferry__loans_have_room(ferry_chan *chan);
 void ferry__loans_write_off(ferry_chan *chan); /* any thread */
 void ferry__loans_free(ferry_chan *chan);
-void ferry__loan_return(ferry_chan *chan, uint16_t loan,
-                        bool spoiled); /* the borrower; any thread */
+
+/* borrow.c: any thread. */
+void ferry__loan_return(ferry_chan *chan, uint16_t loan);
+void ferry__received_dispose(ferry_buf *buf);
 
 /* attach.c: writes and undoes a record's references. */
 struct range;
@@ -230,7 +247,9 @@ int ferry__import_resolve(ferry_chan *chan, const struct wire_ref *wire, struct 
 void ferry__import_count_use(ferry_chan *chan, uint32_t number);
 int ferry__imports_take_all(ferry_chan *chan);
 void ferry__imports_sweep(ferry_chan *chan);
-void ferry__imports_free(ferry_chan *chan);
+void ferry__import_drop(struct import *import);
+/* False: buffers are still borrowed, and the last of them frees the channel. */
+bool ferry__imports_close(ferry_chan *chan);
 
 /* parcel.c: the buffers of messages that the user holds. */
 enum {

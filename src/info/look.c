@@ -25,7 +25,7 @@ static int look_at(const struct look *look, const char *address)
     struct sighting seen = {.board_fd = -1};
     struct board board = {0};
     int err = ferry__shm_look(&seen, address, &deadline);
-    if (err == -EAGAIN || err == -ECONNRESET)
+    if (err == -EAGAIN || err == -ECONNRESET || err == -ENOTSOCK)
         return -EAGAIN;
     if (!err)
         err = ferry__board_read(&board, seen.board_fd);

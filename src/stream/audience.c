@@ -120,7 +120,11 @@ void ferry__audience_update(ferry_pub *pub)
     pub->reader_count = kept;
     while (ferry__listener_has_news(pub->listener)) {
         ferry_chan *chan;
-        if (ferry_accept(pub->listener, &chan, 0) == 0)
+        if (ferry_accept(pub->listener, &chan, 0))
+            continue;
+        if (chan_peer_done(chan))
+            ferry_chan_close(chan);
+        else
             admit(pub, chan);
     }
     ferry__monitor_unlock();
@@ -170,13 +174,15 @@ bool ferry__reader_drop_oldest(ferry_pub *pub, struct reader *reader)
     return false;
 }
 
-static NOINLINE int reserve_again(struct reader *reader, const struct range *range, size_t len,
-                                  void **slot)
+static NOINLINE int reserve_slowly(struct reader *reader, const struct range *range, size_t len,
+                                   void **slot)
 {
     ferry_chan *chan = reader->chan;
     struct deadline deadline = deadline_in(reader->lossless ? FERRY_FOREVER : 0);
-    if (!reader->lossless && chan->tx.stall == STALL_RING)
-        ferry__chan_compact(chan);
+    int err = ferry__chan_reserve(chan, len, range, 1, NULL, slot, &deadline);
+    if (err != -ETIMEDOUT || chan->tx.stall != STALL_RING)
+        return err;
+    ferry__chan_compact(chan);
     return ferry__chan_reserve(chan, len, range, 1, NULL, slot, &deadline);
 }
 
@@ -185,11 +191,8 @@ static ALWAYS_INLINE int post(struct reader *reader, const struct range *range,
                               const struct frame_message *message, size_t len)
 {
     ferry_chan *chan = reader->chan;
-    struct deadline now = deadline_in(0);
-    void *slot;
-    int err = ferry__chan_reserve(chan, len, range, 1, NULL, &slot, &now);
-    if (unlikely(err == -ETIMEDOUT))
-        err = reserve_again(reader, range, len, &slot);
+    void *slot = chan_lend_quickly(chan, range, len);
+    int err = slot ? 0 : reserve_slowly(reader, range, len, &slot);
     if (unlikely(err))
         return err;
     copy_bytes(slot, message, len);
@@ -214,14 +217,14 @@ static NOINLINE void could_not_post(ferry_pub *pub, struct reader *reader)
     }
 }
 
-/* After the new frame is there, so that a subscriber never finds none. */
+/* After the new frame is there, so that a subscriber never finds none. A frame that could not be
+ * posted still pushes the oldest out, so that a subscriber never finds a stale one. */
 static void keep_to_depth(ferry_pub *pub, struct reader *reader)
 {
     uint64_t newest = ferry_chan_ticket(reader->chan);
-    if (newest == reader->newest)
-        return;
+    retire_ticket(pub, reader, &reader->tickets[reader->oldest],
+                  newest == reader->newest ? 0 : newest);
     reader->newest = newest;
-    retire_ticket(pub, reader, &reader->tickets[reader->oldest], newest);
     reader->oldest = reader->oldest + 1 == reader->depth ? 0 : reader->oldest + 1;
 }
 

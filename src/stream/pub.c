@@ -99,7 +99,9 @@ static ALWAYS_INLINE int await_room(ferry_pub *pub, size_t size, struct deadline
 static NOINLINE int take_new_memory(ferry_pub *pub, size_t size, ferry_buf **out,
                                     struct deadline *deadline)
 {
-    ferry__audience_collect(pub);
+    /* A lone slot could never be readied while it is out (restock), so it gets a second. */
+    if (ferry__pool_slots(pub->pool, size) != 1)
+        ferry__audience_collect(pub);
     int err = ferry__pool_grow(pub->pool, size, out);
     while (
         err == -ENOBUFS &&
@@ -111,6 +113,7 @@ static NOINLINE int take_new_memory(ferry_pub *pub, size_t size, ferry_buf **out
 static ALWAYS_INLINE int take_memory(ferry_pub *pub, size_t size, ferry_buf **out,
                                      struct deadline *deadline)
 {
+    pub->loan_size = size;
     *out = ferry__pool_reuse(pub->pool, size);
     return likely(*out) ? 0 : take_new_memory(pub, size, out, deadline);
 }
@@ -266,6 +269,18 @@ static void note_layout(ferry_pub *pub, const ferry_frame *frame)
     pthread_mutex_unlock(&pub->layout_mutex);
 }
 
+/* Readies a slot for the next frame, now that this one is on its way and nobody is kept waiting. */
+static void restock(ferry_pub *pub)
+{
+    const void *next = ferry__pool_peek(pub->pool, pub->loan_size);
+    if (!next) {
+        ferry__audience_collect(pub);
+        next = ferry__pool_peek(pub->pool, pub->loan_size);
+    }
+    if (next)
+        prefetch_to_write(next);
+}
+
 int ferry_pub_send(ferry_pub *pub, ferry_frame *frame)
 {
     if (inherited(pub->generation))
@@ -286,6 +301,7 @@ int ferry_pub_send(ferry_pub *pub, ferry_frame *frame)
     count_up(&pub->bytes, buf->size);
     store_relaxed(&pub->last_size, buf->size);
     ferry__audience_send(pub, buf, &message, len);
+    restock(pub);
     timer_ensure(&pub->timer, POOL_AGE);
     note_layout(pub, frame);
     shelve_frame(frame);

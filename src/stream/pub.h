@@ -54,6 +54,7 @@ struct ferry_pub {
     struct list unsent, spare; /* frames */
     _Atomic uint64_t sent, bytes, last_size;
     uint64_t dropped;
+    size_t loan_size; /* the last that was asked for */
 
     pthread_mutex_t layout_mutex;
     ferry_layout layout; /* the last frame's, for those who look */

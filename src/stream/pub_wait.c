@@ -23,56 +23,60 @@ static struct check blocked_by(ferry_pub *pub, struct reader *blocker)
 
 static struct check check_backlogs(ferry_pub *pub, bool flush)
 {
-    for (struct reader *reader = pub->readers; reader < pub->readers + pub->reader_count; reader++)
-        if (reader_lags(reader, flush ? 1 : reader->depth))
-            return blocked_by(pub, reader);
+    for (size_t i = 0; i < pub->reader_count; i++)
+        if (reader_lags(&pub->readers[i], flush ? 1 : pub->readers[i].depth))
+            return blocked_by(pub, &pub->readers[i]);
     return (struct check){0};
 }
 
-/* The subscriber that has the most frames, apart from those already excused. */
-static struct reader *greediest(ferry_pub *pub)
+/* The subscriber of one kind that has the most frames, apart from those already excused. */
+static struct reader *greediest(ferry_pub *pub, bool lossless)
 {
     struct reader *found = NULL;
     uint32_t most = 0;
-    for (struct reader *reader = pub->readers; reader < pub->readers + pub->reader_count;
-         reader++) {
+    for (size_t i = 0; i < pub->reader_count; i++) {
+        struct reader *reader = &pub->readers[i];
+        if (reader->lossless != lossless)
+            continue;
         uint32_t count = ferry__loans_count(reader->chan, NULL);
         reader->excused = min_u64(reader->excused, count);
-        count -= reader->excused;
-        if (count > most || (count && count == most && reader->lossless)) {
-            most = count;
+        if (count > most + reader->excused) {
+            most = count - reader->excused;
             found = reader;
         }
     }
     return found;
 }
 
+static int try_for_memory(ferry_pub *pub)
+{
+    ferry_buf *buf;
+    ferry__audience_collect(pub);
+    int err = ferry__pool_grow(pub->pool, pub->want.size, &buf);
+    if (!err)
+        ferry_buf_unref(buf);
+    return err;
+}
+
+/* At the pool's limit, a lossless subscriber that is behind is waited for. Otherwise the lossy ones
+ * give way first: they lose what waits for them, and what they keep becomes their own memory. */
 static struct check check_memory(ferry_pub *pub)
 {
-    for (bool renewed = false;;) {
-        ferry_buf *buf;
-        ferry__audience_collect(pub);
-        int err = ferry__pool_grow(pub->pool, pub->want.size, &buf);
-        if (!err)
-            ferry_buf_unref(buf);
-        if (err != -ENOBUFS)
+    for (;;) {
+        /* Found before the try, so that a loan which ends in between is not missed. */
+        struct reader *lossless = greediest(pub, true);
+        struct reader *lossy = greediest(pub, false);
+        int err = try_for_memory(pub);
+        if (err != -ENOBUFS || (!lossless && !lossy))
             return (struct check){.err = err};
-
-        struct reader *reader = greediest(pub);
-        if (reader && reader->lossless)
-            return blocked_by(pub, reader);
-        if (reader && ferry__reader_drop_oldest(pub, reader))
+        if (lossless != greediest(pub, true) || lossy != greediest(pub, false))
             continue;
-        if (!reader || renewed) {
-            /* Loans may have come back since the try above. */
-            if ((err = ferry__pool_grow(pub->pool, pub->want.size, &buf)) == 0)
-                ferry_buf_unref(buf);
-            return (struct check){.err = err};
+        if (!lossy || (lossless && reader_lags(lossless, 1)))
+            return blocked_by(pub, lossless);
+        if (!ferry__reader_drop_oldest(pub, lossy)) {
+            lossy->excused = ferry__loans_count(lossy->chan, NULL);
+            ferry__pool_renew(pub->pool);
         }
-        /* What it keeps is its own memory from now on. */
-        reader->excused = ferry__loans_count(reader->chan, NULL);
-        ferry__pool_renew(pub->pool);
-        renewed = true;
     }
 }
 

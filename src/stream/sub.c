@@ -16,14 +16,17 @@ static bool is_lossless(const ferry_sub *sub)
     return !sub->opts.latest && !(sub->chan && sub->chan->link->peer.wishes[PUB_WISH_LIVE]);
 }
 
-static int join(ferry_sub *sub, int64_t timeout_ns)
+/* With an `attempt`, a publisher that is slow to answer is not waited for. */
+static int join(ferry_sub *sub, struct attempt *attempt, int64_t timeout_ns)
 {
     /* Twice the depth leaves room for recalled frames between compactions. */
     ferry_chan_opts opts = {.ring_size = SMALLEST_RING, .spin_ns = sub->opts.spin_ns};
     while (opts.ring_size < 2 * (sub->opts.depth + 2) * LARGEST_RECORD)
         opts.ring_size *= 2;
     struct deadline deadline = deadline_in(timeout_ns);
-    int err = ferry__connect(&sub->chan, sub->address, &opts, sub->terms, &deadline);
+    int err =
+        ferry__connect(&sub->chan, sub->address, &opts,
+                       (struct dial_plan){.terms = sub->terms, .attempt = attempt}, &deadline);
     if (err)
         return err;
     sub->chan->maps_read_only = true;
@@ -61,6 +64,7 @@ int ferry_sub_open(ferry_sub **out, const char *address, const ferry_sub_opts *o
         return fail_memory();
     sub->generation = ferry__generation;
     copy_bytes(sub->address, address, len);
+    sub->attempt = NO_ATTEMPT;
     ferry__alarm_init(&sub->alarm);
     if (opts)
         sub->opts = *opts;
@@ -72,7 +76,7 @@ int ferry_sub_open(ferry_sub **out, const char *address, const ferry_sub_opts *o
         .wishes = {[SUB_WISH_DEPTH] = sub->opts.depth, [SUB_WISH_LATEST] = sub->opts.latest}};
     snprintf(sub->terms.name, sizeof sub->terms.name, "%s", sub->opts.name ? sub->opts.name : "");
 
-    int err = join(sub, sub->opts.deferred ? 0 : timeout_ns);
+    int err = sub->opts.deferred ? join(sub, &sub->attempt, 0) : join(sub, NULL, timeout_ns);
     if (err && !(err == -ETIMEDOUT && sub->opts.deferred)) {
         ferry_sub_close(sub);
         return err;
@@ -91,7 +95,7 @@ static bool has_publisher_gone(ferry_chan *chan)
 static NOINLINE int find_publisher(ferry_sub *sub)
 {
     leave(sub);
-    int err = join(sub, 0);
+    int err = join(sub, &sub->attempt, 0);
     return err == -ETIMEDOUT ? -EAGAIN : err;
 }
 
@@ -117,7 +121,7 @@ bool ferry__sub_is_ready(ferry_sub *sub)
 
 static size_t held_frames(const ferry_sub *sub)
 {
-    return sub->chan ? load_relaxed(&sub->chan->refs) - 1 : 0;
+    return sub->chan ? load_relaxed(&sub->chan->borrowed.count) : 0;
 }
 
 /* The publisher stops counting what a lossy subscriber keeps, so that must be bounded here. */
@@ -125,7 +129,8 @@ static NOINLINE int check_hoard(ferry_sub *sub)
 {
     size_t held = held_frames(sub);
     uint64_t limit = sub->chan->link->peer.wishes[PUB_WISH_LIMIT_KIB] * KiB;
-    if (held < FERRY_MAX_HELD && (is_lossless(sub) || held * sub->last_size < limit))
+    if (held < FERRY_MAX_HELD &&
+        (is_lossless(sub) || load_relaxed(&sub->chan->borrowed.bytes) < limit))
         return 0;
     return fail(-ENOBUFS, "the subscriber holds %zu frames, which is its limit; release one first",
                 held);
@@ -149,7 +154,6 @@ static ALWAYS_INLINE void account_for(ferry_sub *sub, ferry_frame *frame)
     info->dropped = info->sequence - sub->next_sequence;
     info->restarts = sub->publishers - 1;
     sub->next_sequence = info->sequence + 1;
-    sub->last_size = frame->buf->size;
     if (sub->received++ % TIMED_EVERY == 0 ||
         (uint64_t)info->send_time - sub->rhythm.last_send > TIMED_GAP)
         store_relaxed(&lane->receiver_figure, (int64_t)((uint64_t)ferry_now() - info->send_time));
@@ -182,6 +186,8 @@ static ALWAYS_INLINE int take_frame(ferry_sub *sub, ferry_frame **out)
     err = ferry__chan_take(sub->chan, &arrival);
     if (err)
         return err == -EAGAIN ? err : explain(sub, err);
+    if (likely(arrival.count))
+        __builtin_prefetch(arrival.views[0].data);
     if (unlikely(!ferry__frame_decode(sub->spare, sub->chan, &arrival)))
         return ferry__chan_offence(sub->chan, "it sent a frame that makes no sense");
     ferry__chan_finish(sub->chan, &arrival);
@@ -238,7 +244,7 @@ static void decline_waiting(ferry_chan *chan)
     chan->rx.lossy = true;
     for (size_t left = FERRY_MAX_DEPTH; left && ferry__chan_take(chan, &arrival) == 0; left--) {
         if (arrival.count && (arrival.views[0].flags & REF_LENT))
-            ferry__loan_return(chan, arrival.views[0].loan, false);
+            ferry__loan_return(chan, arrival.views[0].loan);
         ferry__chan_finish(chan, &arrival);
     }
 }
@@ -254,6 +260,7 @@ void ferry_sub_close(ferry_sub *sub)
     if (sub->chan)
         decline_waiting(sub->chan);
     leave(sub);
+    ferry__attempt_end(&sub->attempt);
     ferry__alarm_free(&sub->alarm);
     free(sub->spare);
     free(sub);

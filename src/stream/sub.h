@@ -11,7 +11,6 @@ struct ferry_sub {
     ferry_frame *spare;
     uint64_t next_sequence;
     bool heard; /* from this publisher, so next_sequence is known */
-    size_t last_size;
     uint64_t received, earlier_drops;
     uint64_t publishers; /* so far */
     struct rhythm rhythm;
@@ -20,6 +19,7 @@ struct ferry_sub {
     ferry_sub_opts opts;
     struct terms terms;
     char note[FERRY_MAX_NOTE];
+    struct attempt attempt;
     int64_t retry_delay; /* while looking for a publisher */
     uint64_t turn;       /* when ferry_sub_wait_any last chose it */
     uint32_t mark;       /* of its interrupt, during a wait */

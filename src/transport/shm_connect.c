@@ -8,6 +8,7 @@
 
 /* A listener that is there gets this long to answer, even from a connect that only polls. */
 #define ANSWER_TIME SECOND
+#define PROMPT_ANSWER_TIME (10 * MILLISECOND) /* when the attempt can be taken up again */
 
 #define FIRST_RETRY (200 * MICROSECOND)
 #define SLOWEST_RETRY (20 * MILLISECOND)
@@ -35,16 +36,17 @@ static int explain_refusal(const struct hello *answer, const struct terms *terms
     }
 }
 
-static int exchange_hellos(int socket, const struct terms *terms, int memory_fd, size_t memory_size,
-                           struct hello *answer, int fds[MOST_FDS], struct deadline *deadline)
+/* A listener that refuses this user has hung up already, leaving its reason to be read. */
+static int say_hello(int socket, struct greeting greeting)
 {
-    /* A listener that refuses this user has hung up already, leaving its reason to be read. */
-    int err = ferry__hello_send(
-        socket,
-        (struct greeting){.terms = terms, .memory_fd = &memory_fd, .memory_size = memory_size});
-    if (err && err != -EPIPE)
-        return err;
-    err = ferry__await_readable(socket, deadline);
+    int err = ferry__hello_send(socket, greeting);
+    return err == -EPIPE ? 0 : err;
+}
+
+static int hear_answer(int socket, const struct terms *terms, struct hello *answer,
+                       int fds[MOST_FDS], struct deadline *deadline)
+{
+    int err = ferry__await_readable(socket, deadline);
     if (err == -ETIMEDOUT)
         return fail_plain(err, "the peer does not answer; it may be stopped, or at its descriptor "
                                "limit");
@@ -53,28 +55,50 @@ static int exchange_hellos(int socket, const struct terms *terms, int memory_fd,
     return !err && answer->refusal ? explain_refusal(answer, terms) : err;
 }
 
-int ferry__shm_greet(struct link **out, int socket, const struct terms *terms, size_t memory_size,
-                     struct deadline *deadline)
+void ferry__attempt_end(struct attempt *attempt)
 {
-    struct link *link;
+    ferry__close(&attempt->socket);
+    ferry__close(&attempt->memory_fd);
+}
+
+static int begin_greeting(struct attempt *attempt, const struct terms *terms, size_t memory_size)
+{
+    int err = ferry__memfd_new(&attempt->memory_fd, "ferry-channel", memory_size);
+    return err ? err
+               : say_hello(attempt->socket, (struct greeting){.terms = terms,
+                                                              .memory_fd = &attempt->memory_fd,
+                                                              .memory_size = memory_size});
+}
+
+/* The link takes the attempt's socket. */
+static int finish_greeting(struct link **out, struct attempt *attempt, const struct terms *terms,
+                           size_t memory_size, struct deadline *deadline)
+{
     struct hello answer;
     int fds[MOST_FDS] = {-1, -1};
-    int memory_fd = -1;
-    int err = ferry__memfd_new(&memory_fd, "ferry-channel", memory_size);
+    int err = hear_answer(attempt->socket, terms, &answer, fds, deadline);
     if (!err)
-        err = exchange_hellos(socket, terms, memory_fd, memory_size, &answer, fds, deadline);
-    if (!err)
-        err = ferry__shm_link_new(&link, socket, fds[1], memory_fd, memory_size, &answer.terms);
-    ferry__close(&memory_fd);
+        err = ferry__shm_link_new(out, attempt->socket, fds[1], attempt->memory_fd, memory_size,
+                                  &answer.terms);
     ferry__close(&fds[0]);
     if (err) {
         ferry__close(&fds[1]);
-        close(socket);
         return err;
     }
-    link->connector = true;
-    *out = link;
+    (*out)->connector = true;
+    attempt->socket = -1;
     return 0;
+}
+
+int ferry__shm_greet(struct link **out, int socket, const struct terms *terms, size_t memory_size,
+                     struct deadline *deadline)
+{
+    struct attempt attempt = {socket, -1};
+    int err = begin_greeting(&attempt, terms, memory_size);
+    if (!err)
+        err = finish_greeting(out, &attempt, terms, memory_size, deadline);
+    ferry__attempt_end(&attempt);
+    return err;
 }
 
 /* Anyone can bind a name in a shared folder, so the connector checks whom it has reached too. */
@@ -128,23 +152,38 @@ static int dial(int *out, const struct place *place)
     return err;
 }
 
-int ferry__shm_connect(struct link **out, const char *address, const struct terms *terms,
-                       size_t memory_size, struct deadline *deadline)
+static int try_to_connect(struct link **out, const struct place *place,
+                          const struct dial_plan *plan, struct deadline *deadline)
+{
+    struct attempt own = NO_ATTEMPT;
+    struct attempt *attempt = plan->attempt ? plan->attempt : &own;
+    int64_t least = 0;
+    int err = 0;
+    if (attempt->socket < 0) {
+        least = plan->attempt ? PROMPT_ANSWER_TIME : ANSWER_TIME;
+        err = dial(&attempt->socket, place);
+        if (!err)
+            err = begin_greeting(attempt, &plan->terms, plan->memory_size);
+    }
+    struct deadline answer = deadline_in((int64_t)max_u64(deadline_left(deadline), least));
+    if (!err)
+        err = finish_greeting(out, attempt, &plan->terms, plan->memory_size, &answer);
+    if (err != -ETIMEDOUT || !plan->attempt)
+        ferry__attempt_end(attempt);
+    return err;
+}
+
+int ferry__shm_connect(struct link **out, const char *address, const struct dial_plan *plan,
+                       struct deadline *deadline)
 {
     struct place place;
     int err = ferry__place_find(&place, address);
     if (err)
         return err;
     for (int64_t pause = FIRST_RETRY;; pause = (int64_t)min_u64(2 * pause, SLOWEST_RETRY)) {
-        int socket;
-        err = dial(&socket, &place);
-        if (!err) {
-            struct deadline answer =
-                deadline_in((int64_t)max_u64(deadline_left(deadline), ANSWER_TIME));
-            err = ferry__shm_greet(out, socket, terms, memory_size, &answer);
-            if (!err)
-                return 0;
-        }
+        err = try_to_connect(out, &place, plan, deadline);
+        if (!err)
+            return 0;
         /* A new socket gets its group a moment after its name. */
         bool too_early = err == -EACCES && pause < SLOWEST_RETRY;
         if (err != -EAGAIN && err != -ECONNRESET && !too_early)
@@ -171,7 +210,9 @@ int ferry__shm_look(struct sighting *out, const char *address, struct deadline *
         return err;
     struct hello answer = {0};
     int fds[MOST_FDS] = {-1, -1};
-    err = exchange_hellos(socket, &looking, -1, 0, &answer, fds, deadline);
+    err = say_hello(socket, (struct greeting){.terms = &looking});
+    if (!err)
+        err = hear_answer(socket, &looking, &answer, fds, deadline);
     if (err)
         ferry__close(&fds[0]);
     *out = (struct sighting){answer.terms, ferry__peer_credentials(socket).pid, fds[0]};

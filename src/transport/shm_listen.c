@@ -86,6 +86,7 @@ static void caller_spoke(struct watch *watch)
         ferry__shm.destroy(link);
     } else if ((err = ferry__hello_send(socket, (struct greeting){.terms = &port->plan.terms}))) {
         refuse(port, socket, err == -EPIPE ? -ECONNRESET : err);
+        link->on_end(link->owner);
         ferry__shm.cut(link);
     }
 }

@@ -60,7 +60,7 @@ int ferry__shm_admit(struct link **out, int socket, unsigned purpose);
 
 int ferry__shm_listen(struct port **out, const char *address, const struct port_plan *plan);
 void ferry__shm_unlisten(struct port *base);
-int ferry__shm_connect(struct link **out, const char *address, const struct terms *terms,
-                       size_t memory_size, struct deadline *deadline);
+int ferry__shm_connect(struct link **out, const char *address, const struct dial_plan *plan,
+                       struct deadline *deadline);
 
 #endif

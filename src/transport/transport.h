@@ -64,12 +64,27 @@ struct port_plan {
     void *owner;
 };
 
+/* A connection whose answer has not come yet. */
+struct attempt {
+    int socket, memory_fd;
+};
+
+#define NO_ATTEMPT ((struct attempt){-1, -1})
+
+void ferry__attempt_end(struct attempt *attempt);
+
+struct dial_plan {
+    struct terms terms;
+    size_t memory_size;
+    struct attempt *attempt; /* where a connect that times out leaves off, for the next; or NULL */
+};
+
 struct transport {
     const char *name;
     int (*listen)(struct port **out, const char *address, const struct port_plan *plan);
     void (*unlisten)(struct port *port);
-    int (*connect)(struct link **out, const char *address, const struct terms *terms,
-                   size_t memory_size, struct deadline *deadline);
+    int (*connect)(struct link **out, const char *address, const struct dial_plan *plan,
+                   struct deadline *deadline);
 
     /* Starts calling on_end. */
     int (*watch)(struct link *link);

@@ -108,7 +108,7 @@ static NOINLINE int take_returned(ferry_event *event, const struct arrival *arri
         if (!err)
             event->returned_count++;
         else if (view->flags & REF_LENT)
-            ferry__loan_return(chan, view->loan, false);
+            ferry__loan_return(chan, view->loan);
     }
     return err;
 }

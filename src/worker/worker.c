@@ -176,8 +176,8 @@ int ferry_worker_connect(ferry_worker **out, const char *address, const ferry_wo
     struct deadline deadline = deadline_in(timeout_ns);
     ferry_chan_opts chan_opts = control_opts(opts);
     ferry_chan *chan;
-    err = ferry__connect(&chan, address, &chan_opts, (struct terms){.purpose = PURPOSE_WORKER},
-                         &deadline);
+    err = ferry__connect(&chan, address, &chan_opts,
+                         (struct dial_plan){.terms.purpose = PURPOSE_WORKER}, &deadline);
     if (!err) {
         worker->pid = chan->link->peer_pid;
         if ((err = say_hello(worker, chan, opts, &deadline)))

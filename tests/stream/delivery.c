@@ -231,9 +231,23 @@ static void sleep_through_a_stop(void *unused)
     ferry_sub_close(sub);
 }
 
-static void stop_one_subscriber(void (*carry)(stream, uint64_t id))
+/* It has not taken the descriptors of earlier frames, so it is sent no more of them. */
+static void sleep_through_new_memory(void *unused)
 {
-    pid_t stopped = child_start(sleep_through_a_stop, NULL);
+    (void)unused;
+    ferry_sub *sub = sub_with(SUB(.depth = STOPPED_DEPTH));
+
+    expect_run(sub, 0, 1);
+    milestone_reach(1);
+    expect_run(sub, 1 + WHILE_STOPPED - STOPPED_DEPTH, STOPPED_DEPTH - 1);
+    expect_nothing(sub);
+    assert_int_equal(describe_sub(sub).dropped, WHILE_STOPPED - (STOPPED_DEPTH - 1));
+    ferry_sub_close(sub);
+}
+
+static void stop_one_subscriber(void (*subscribe)(void *), void (*carry)(stream, uint64_t id))
+{
+    pid_t stopped = child_start(subscribe, NULL);
     stream ends = stream_open(PUB(.live = true, .wait_for = 2), NULL);
 
     assert_carries(ends, SMALL, 0);
@@ -255,7 +269,7 @@ static void carry_a_loan(stream ends, uint64_t id)
 
 TEST(a_stopped_subscriber_costs_the_others_nothing_and_wakes_to_its_newest_frames)
 {
-    stop_one_subscriber(carry_a_loan);
+    stop_one_subscriber(sleep_through_a_stop, carry_a_loan);
 }
 
 /* Thousands of descriptors, which a stopped process does not take from its socket. */
@@ -272,8 +286,8 @@ static void carry_new_memory_at_times(stream ends, uint64_t id)
     expect_run(ends.sub, id, 1);
 }
 
-TEST(a_stopped_subscriber_wakes_to_its_newest_frames_although_many_brought_new_memory)
+TEST(a_subscriber_stopped_for_long_misses_frames_in_new_memory_and_gets_no_stale_one)
 {
     set_limit(RLIMIT_NOFILE, 1024);
-    stop_one_subscriber(carry_new_memory_at_times);
+    stop_one_subscriber(sleep_through_new_memory, carry_new_memory_at_times);
 }
