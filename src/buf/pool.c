@@ -200,10 +200,12 @@ size_t ferry__pool_slots(ferry_pool *pool, size_t size)
     return slots;
 }
 
-const void *ferry__pool_peek(ferry_pool *pool, size_t size)
+const void *ferry__pool_peek(ferry_pool *pool, size_t size, unsigned ahead)
 {
     lock_take(&pool->lock);
     const struct slot *slot = class_of(pool, size)->free;
+    for (unsigned i = 0; i < ahead && slot && slot->next_free; i++)
+        slot = slot->next_free;
     const void *data = slot ? slot->buf.data : NULL;
     lock_drop(&pool->lock);
     return data;

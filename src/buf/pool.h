@@ -27,8 +27,8 @@ int ferry__pool_grow(ferry_pool *pool, size_t size, ferry_buf **out);
 /* How many buffers of this size it has, free or not. */
 size_t ferry__pool_slots(ferry_pool *pool, size_t size);
 
-/* The memory that reusing would give now, or NULL. Only for prefetching. */
-const void *ferry__pool_peek(ferry_pool *pool, size_t size);
+/* For prefetching: the memory that reusing would give after up to `ahead` others, or NULL. */
+const void *ferry__pool_peek(ferry_pool *pool, size_t size, unsigned ahead);
 
 /* Stops counting all of its memory, which goes when the buffers in it do. */
 void ferry__pool_renew(ferry_pool *pool);

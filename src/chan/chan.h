@@ -251,6 +251,10 @@ int ferry__chan_take(ferry_chan *chan, struct arrival *arrival);
 /* Waits until ferry__chan_take is worth another try. -ETIMEDOUT sets no error text. */
 int ferry__chan_await(ferry_chan *chan, struct deadline *deadline);
 
+/* Starts fetching the first buffer of a message that follows `arrival`, if they are alike. It costs
+ * a lone message a cache miss, so it is for bursts. */
+void ferry__chan_look_ahead(ferry_chan *chan, const struct arrival *arrival);
+
 /* Frees the message's room. The loans of its views are the caller's to see to. */
 void ferry__chan_finish(ferry_chan *chan, const struct arrival *arrival);
 

@@ -1,6 +1,8 @@
 /* The receiving side: claiming records, waiting for them, and giving their room back. */
 #include "chan/chan.h"
 
+#define LOOK_AHEAD 2 /* records beyond the next */
+
 #define UNUSUAL (RECORD_RECALLABLE | RECORD_SKIP | RECORD_SPILLED | RECORD_REFS)
 
 static ALWAYS_INLINE void tell_sender(ferry_chan *chan)
@@ -199,6 +201,21 @@ int ferry__chan_take(ferry_chan *chan, struct arrival *arrival)
     uint64_t header = peek_usual(chan, RECORD_RECALLABLE | RECORD_SKIP);
     int err = header ? 0 : is_plainly_empty(chan) ? -EAGAIN : claim_next(chan, &header);
     return err ? err : take_claimed(chan, header, arrival);
+}
+
+void ferry__chan_look_ahead(ferry_chan *chan, const struct arrival *arrival)
+{
+    struct receiver *rx = &chan->rx;
+    /* Only a guess, so the record is neither claimed nor trusted. */
+    uint64_t pos = align_up(rx->pos + LOOK_AHEAD * (arrival->end - arrival->start), CACHE_LINE);
+    uint64_t header = chan_peek(rx, pos);
+    if (!record_refs(header) || (header & RECORD_ODD_LAP) != lap_flag(&rx->ring, pos))
+        return;
+    struct wire_ref ref = wire_ref_snapshot(refs_at(&rx->ring, pos));
+    const struct region *region =
+        ref.number < rx->import_count ? rx->imports[ref.number].region : NULL;
+    if (region && ref.offset < region->size)
+        __builtin_prefetch(region->base + ref.offset);
 }
 
 void ferry__chan_finish(ferry_chan *chan, const struct arrival *arrival)

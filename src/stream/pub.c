@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#define SLOTS_AHEAD 3 /* small frames come faster than a cache line does */
 #define DEFAULT_LIMIT (4096 * MiB)
 
 /* The pool's memory is freed after between one and two of these without use. */
@@ -269,13 +270,13 @@ static void note_layout(ferry_pub *pub, const ferry_frame *frame)
     pthread_mutex_unlock(&pub->layout_mutex);
 }
 
-/* Readies a slot for the next frame, now that this one is on its way and nobody is kept waiting. */
+/* Readies a slot for a coming frame, now that this one is on its way and nobody is kept waiting. */
 static void restock(ferry_pub *pub)
 {
-    const void *next = ferry__pool_peek(pub->pool, pub->loan_size);
+    const void *next = ferry__pool_peek(pub->pool, pub->loan_size, SLOTS_AHEAD);
     if (!next) {
         ferry__audience_collect(pub);
-        next = ferry__pool_peek(pub->pool, pub->loan_size);
+        next = ferry__pool_peek(pub->pool, pub->loan_size, SLOTS_AHEAD);
     }
     if (next)
         prefetch_to_write(next);

@@ -184,8 +184,12 @@ static ALWAYS_INLINE int take_frame(ferry_sub *sub, ferry_frame **out)
         return fail_memory();
     struct arrival arrival;
     err = ferry__chan_take(sub->chan, &arrival);
-    if (err)
+    if (err) {
+        sub->in_a_row = 0;
         return err == -EAGAIN ? err : explain(sub, err);
+    }
+    if (++sub->in_a_row >= BURST)
+        ferry__chan_look_ahead(sub->chan, &arrival);
     if (likely(arrival.count))
         __builtin_prefetch(arrival.views[0].data);
     if (unlikely(!ferry__frame_decode(sub->spare, sub->chan, &arrival)))

@@ -10,7 +10,8 @@ struct ferry_sub {
     ferry_chan *chan; /* NULL while there is no publisher */
     ferry_frame *spare;
     uint64_t next_sequence;
-    bool heard; /* from this publisher, so next_sequence is known */
+    bool heard;        /* from this publisher, so next_sequence is known */
+    uint64_t in_a_row; /* frames that were there when asked for */
     uint64_t received, earlier_drops;
     uint64_t publishers; /* so far */
     struct rhythm rhythm;
