@@ -85,7 +85,7 @@ count_of() {
 clean_up() {
     local job
     for job in $(jobs -pr); do
-        kill -KILL "$job"
+        kill -KILL "$job" 2>/dev/null || : # it may have ended with the one before
     done
     rm -rf "$1"
 }

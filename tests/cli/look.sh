@@ -103,22 +103,28 @@ test_other_processes_names_stay_text() {
     done
 }
 
+screen_is_given_back() {
+    [[ $(<screen) == "${escape}[?1049h"*"${escape}[?25h${escape}[?1049l" ]]
+}
+
 # top_until COMMAND... runs top on a terminal, whose keyboard is descriptor 3, until that ends it.
+# The terminal lasts until a last line is typed, so that none of its output is cut off.
 top_until() {
-    rm -f keys screen
+    rm -f keys screen after
     mkfifo keys
     # shellcheck disable=SC2016 # for the terminal's shell
-    ferry=$ferry TERM=xterm SHELL=$BASH script --quiet --return --command \
-        'stty rows 3 cols 20; stty -g >before; (echo $BASHPID >pid; exec "$ferry" top) && stty -g >after' \
-        /dev/null <keys >screen &
+    ferry=$ferry TERM=xterm SHELL=$BASH script --quiet --return --command '
+        stty rows 3 cols 20 && stty -g >before &&
+        (echo $BASHPID >pid && exec "$ferry" top) &&
+        stty -g >after && read -r' /dev/null <keys >screen &
     exec 3>keys
     eventually grep -sq 'more lines' screen
     "$@" >&3
-    ends_with 0 $!
+    eventually test -s after
     cmp before after
-    rm after
-    mentions screen "$escape\[\?1049h"
-    [[ $(<screen) == *"${escape}[?25h${escape}[?1049l" ]]
+    eventually screen_is_given_back
+    echo >&3
+    ends_with 0 $!
 }
 
 terminate_top() {
