@@ -42,7 +42,7 @@ static const struct variant ucx_large[] = {
 
 #define NO_BUFFER {"no buffer", "call", "round-trip", .target = {AT_MOST_PLUS, 50}}
 
-#define MODE(name) (const struct variant[]){{.mode = name}, {0}}
+#define MODE(name) (const struct variant[]){{.mode = (name)}, {0}}
 
 #define FRAME_CASE(label, bytes)                                                                   \
     {"stream/round-trip/" label, "A frame there and a frame back, polling", NANOSECONDS, bytes,    \
@@ -52,11 +52,11 @@ static const struct variant ucx_large[] = {
         {"iceoryx", "iceoryx", "round-trip", .target = {SPEEDUP, 4}},                              \
     }}
 
-#define WAKE_CASES(label, pace, delay_kind, speedup, percent)                                      \
+#define WAKE_CASES(label, pace, target_kind, speedup, percent)                                     \
     {"stream/wake/" label "/delay", "From send to a blocked receive", NANOSECONDS, 64,             \
      .max_rounds = 3, .contenders = {                                                              \
         {"ferry", "wake", "delay", .variants = MODE(pace)},                                        \
-        {"futex", "wake", "futex", .target = {delay_kind, speedup}, .variants = MODE(pace)},       \
+        {"futex", "wake", "futex", .target = {target_kind, speedup}, .variants = MODE(pace)},      \
     }},                                                                                            \
     {"stream/wake/" label "/core", "That subscriber's share of a core", PERCENT, 64,               \
      .max_rounds = 3, .contenders = {                                                              \
