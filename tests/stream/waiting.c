@@ -35,6 +35,15 @@ static size_t next_ready(void)
     return index;
 }
 
+static void expect_at_once(ferry_sub *sub, uint64_t id)
+{
+    ferry_frame *frame = NULL;
+
+    assert_ok(ferry_sub_recv(sub, &frame, 0));
+    assert_frame(frame, SMALL, id);
+    ferry_frame_release(frame);
+}
+
 static void assert_none_ready(int64_t timeout_ns, int code)
 {
     size_t index = STREAMS;
@@ -107,8 +116,7 @@ TEST(waiting_on_several_misses_no_wake_up)
     for (int i = 0; i < UNEVEN_FRAMES; i++) {
         size_t index = next_ready();
 
-        assert_true(describe_sub(subs[index]).waiting > 0);
-        expect_run(subs[index], received[index]++, 1);
+        expect_at_once(subs[index], received[index]++);
     }
     thread_join(thread);
     close_streams();
@@ -132,8 +140,7 @@ TEST(waiting_on_several_finds_publishers_that_come_later_and_passes_over_restart
 
     for (uint64_t id = 0; id < 3; id++) {
         assert_int_equal(next_ready(), 2);
-        assert_int_equal(describe_sub(subs[2]).waiting, 1);
-        expect_run(subs[2], id, 1);
+        expect_at_once(subs[2], id);
     }
     thread_join(thread);
     assert_none_ready(BRIEFLY, -ETIMEDOUT);
