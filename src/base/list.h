@@ -12,12 +12,18 @@ struct list {
 #define LIST_HEAD_OF(head) {&(head), &(head)}
 /* clang-format on */
 
+/* NULL at the end, since the head is in no item. */
+static inline void *list_item_after(const struct list *head, const struct list *node, size_t offset)
+{
+    return node->next == head ? NULL : (char *)node->next - offset;
+}
+
 /* The body may remove `item`, but no other. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type */
 #define list_each(item, head, type, member)                                                        \
-    for (type * (item), *after_ = container_of((head)->next, type, member);                        \
-         (item) = after_, &(item)->member != (head) &&                                             \
-                              (after_ = container_of((item)->member.next, type, member));)
+    for (type * item, *after_ = list_item_after(head, head, offsetof(type, member));               \
+         (item = after_) &&                                                                        \
+         (after_ = list_item_after(head, &item->member, offsetof(type, member)), true);)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void list_init(struct list *node)
