@@ -2,18 +2,15 @@
 
 #include "base/clock.h"
 #include "base/process.h"
+#include "transport/shm_wire.h"
 
 #include <fcntl.h>
-#include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#ifndef SO_PEERPIDFD
-#define SO_PEERPIDFD 77
-#endif
 
 #define LOCK_PATIENCE (5 * SECOND)
 
@@ -37,20 +34,16 @@ static int lock_folder(int *out, const char *folder)
     return 0;
 }
 
-/* A child made without fork() keeps a dead owner's socket bound. Linux 6.5 can tell. */
+/* A child made without fork() keeps a dead owner's socket bound. An owner whose number is hidden in
+ * another namespace, or has been reused, counts as alive. */
 static bool owner_is_dead(const struct sockaddr_un *address)
 {
     int probe = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    struct pollfd owner = {.fd = -1, .events = POLLIN};
-    socklen_t len = sizeof owner.fd;
-    bool dead = probe >= 0 &&
-                connect(probe, (const struct sockaddr *)address, sizeof *address) == 0 &&
-                (getsockopt(probe, SOL_SOCKET, SO_PEERPIDFD, &owner.fd, &len) == 0
-                     ? poll(&owner, 1, 0) == 1
-                     : errno == ESRCH || errno == EINVAL);
-    ferry__close(&owner.fd);
+    bool reached =
+        probe >= 0 && connect(probe, (const struct sockaddr *)address, sizeof *address) == 0;
+    pid_t owner = reached ? ferry__peer_credentials(probe).pid : 0;
     ferry__close(&probe);
-    return dead;
+    return owner > 0 && kill(owner, 0) && errno == ESRCH;
 }
 
 static int remove_if_stale(const struct sockaddr_un *address)
