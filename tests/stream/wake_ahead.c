@@ -57,21 +57,31 @@ static bool is_ahead_of(ferry_sub_info info, int64_t period)
     return !info.why_not && llabs(info.period_ns - period) < period / 10;
 }
 
-static void require_two_cpus(void)
+/* On one CPU no frame can arrive during a spin, and the subscriber rightly stops spinning. */
+static void pin_apart(camera running)
 {
-    cpu_set_t allowed;
+    const pthread_t threads[] = {pthread_self(), running.publisher};
+    cpu_set_t allowed, one;
+    int cpu = 0;
 
     assert_sys(sched_getaffinity(0, sizeof allowed, &allowed));
     if (CPU_COUNT(&allowed) < 2)
-        skip_because("on one CPU no frame can arrive during a spin");
+        skip_because("waking ahead needs two CPUs");
+    for (size_t i = 0; i < COUNT_OF(threads); i++, cpu++) {
+        while (!CPU_ISSET(cpu, &allowed))
+            cpu++;
+        CPU_ZERO(&one);
+        CPU_SET(cpu, &one);
+        assert_int_equal(pthread_setaffinity_np(threads[i], sizeof one, &one), 0);
+    }
 }
 
 TEST(a_subscriber_learns_the_period_and_is_awake_when_frames_come)
 {
-    require_two_cpus();
     camera running = camera_start(PERIOD, NULL);
     ferry_sub_info info = describe_sub(running.ends.sub);
 
+    pin_apart(running);
     assert_int_equal(info.period_ns, 0);
     assert_non_null(info.why_not);
     assert_eventually(is_ahead_of(info = after_frames(running, 1), PERIOD) && info.woken_ahead > 2);
@@ -89,9 +99,9 @@ static bool has_given_up(ferry_sub_info info)
 
 TEST(it_stops_when_the_stream_turns_irregular_and_starts_again_after)
 {
-    require_two_cpus();
     camera running = camera_start(PERIOD, NULL);
 
+    pin_apart(running);
     assert_eventually(is_ahead_of(after_frames(running, 1), PERIOD));
     pace = 0;
     assert_eventually(has_given_up(after_frames(running, 1)));
