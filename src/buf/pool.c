@@ -50,6 +50,7 @@ struct ferry_pool {
     size_t in_use;
     bool dedicated, closed;
     struct size_class classes[CLASSES];
+    pthread_mutex_t growing; /* taken before `lock`, which is dropped while memory is allocated */
 };
 
 static struct list lenders = LIST_HEAD_OF(lenders); /* under LOCK_LENDERS */
@@ -225,7 +226,7 @@ static void retire_idle(ferry_pool *pool, bool spare_recent, struct list *doomed
     }
 }
 
-static int add_slab(ferry_pool *pool, size_t size, size_t count)
+static int new_slab(struct slab **out, ferry_pool *pool, size_t size, size_t count)
 {
     struct slab *slab = calloc(1, sizeof *slab + count * sizeof slab->slots[0]);
     if (!slab)
@@ -237,6 +238,19 @@ static int add_slab(ferry_pool *pool, size_t size, size_t count)
         free(slab);
         return err;
     }
+    *out = slab;
+    return 0;
+}
+
+/* Allocating can take a second, and the control thread must not wait that long for the lock. */
+static int add_slab(ferry_pool *pool, size_t size, size_t count)
+{
+    struct slab *slab = NULL;
+    lock_drop(&pool->lock);
+    int err = new_slab(&slab, pool, size, count);
+    lock_take(&pool->lock);
+    if (err)
+        return err;
     slab->pool = pool;
     slab->size_class = class_of(pool, size);
     slab->count = count;
@@ -266,6 +280,7 @@ int ferry__pool_grow(ferry_pool *pool, size_t size, ferry_buf **out)
     size_t each = slot_size(size);
     struct list doomed = LIST_HEAD_OF(doomed);
     int err = 0;
+    pthread_mutex_lock(&pool->growing);
     lock_take(&pool->lock);
     ferry_buf *buf = take(pool, size);
     if (!buf) {
@@ -282,6 +297,7 @@ int ferry__pool_grow(ferry_pool *pool, size_t size, ferry_buf **out)
         buf = err ? NULL : take(pool, size);
     }
     lock_drop(&pool->lock);
+    pthread_mutex_unlock(&pool->growing);
     free_slabs(&doomed);
     if (!err)
         *out = buf;
@@ -353,6 +369,7 @@ int ferry_pool_open(ferry_pool **out, const ferry_pool_opts *opts)
     if (!pool->opts.limit)
         pool->opts.limit = SIZE_MAX;
     list_init(&pool->slabs);
+    pthread_mutex_init(&pool->growing, NULL);
     *out = pool;
     return 0;
 }
@@ -396,6 +413,21 @@ void ferry_pool_describe(ferry_pool *pool, ferry_pool_info *info)
 size_t ferry__pool_bytes(ferry_pool *pool)
 {
     return load_relaxed(&pool->bytes);
+}
+
+bool ferry__pool_counts(ferry_pool *pool, const ferry_buf *buf)
+{
+    bool found = false;
+    lock_take(&pool->lock);
+    list_each (slab, &pool->slabs, struct slab, node)
+        found |= slab->region == buf->region;
+    lock_drop(&pool->lock);
+    return found;
+}
+
+bool ferry__pool_could_fit(const ferry_pool *pool, size_t size)
+{
+    return size <= LARGEST_SLOT && slot_size(size) <= pool->opts.limit;
 }
 
 void ferry__pool_renew(ferry_pool *pool)

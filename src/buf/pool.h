@@ -35,6 +35,10 @@ void ferry__pool_renew(ferry_pool *pool);
 
 /* The memory that counts against its limit. */
 size_t ferry__pool_bytes(ferry_pool *pool);
+/* Whether `buf` lies in that memory. */
+bool ferry__pool_counts(ferry_pool *pool, const ferry_buf *buf);
+/* Whether a buffer of this size would be under the limit if it were the only one. */
+bool ferry__pool_could_fit(const ferry_pool *pool, size_t size);
 
 /* Frees the memory that nothing has used since the last call, and returns how much is still held.
  */

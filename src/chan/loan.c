@@ -126,6 +126,19 @@ uint32_t ferry__loans_count(ferry_chan *chan, const ferry_buf *buf)
     return count;
 }
 
+uint32_t ferry__loans_count_against(ferry_chan *chan, ferry_pool *pool)
+{
+    struct loans *loans = &chan->tx.loans;
+    uint32_t count = 0;
+    lock_take(&loans->lock);                                    /* so that the buffers stay */
+    for (uint32_t loan = load_acquire(&loans->span); loan--;) { /* pairs with ferry__loans_enlist */
+        const ferry_buf *lent = load_acquire(&loans->bufs[loan]); /* pairs with loan_at_cursor */
+        count += lent && ferry__pool_counts(pool, lent);
+    }
+    lock_drop(&loans->lock);
+    return count;
+}
+
 uint32_t ferry__loans_outstanding(ferry_chan *chan)
 {
     ferry__loans_collect(chan);

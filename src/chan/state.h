@@ -134,7 +134,7 @@ struct receiver {
     uint64_t *hole_bits;
     struct spin spin;
     struct import *imports;
-    uint32_t import_count;
+    uint32_t import_count, numbers_seen;
     int offered_socket;
     struct list parcels, spare_parcels;
     struct received *spare_bufs;
@@ -202,6 +202,8 @@ int ferry__loans_enlist(ferry_chan *chan);
 int ferry__loan_begin(ferry_chan *chan, ferry_buf *buf, bool handed_over, uint16_t *loan);
 /* How many loans are out, of `buf` or, if that is NULL, of any buffer. Any thread. */
 uint32_t ferry__loans_count(ferry_chan *chan, const ferry_buf *buf);
+/* How many are in memory that counts against the pool's limit. Any thread. */
+uint32_t ferry__loans_count_against(ferry_chan *chan, ferry_pool *pool);
 uint32_t ferry__loans_outstanding(ferry_chan *chan); /* collects first */
 void ferry__loan_end(ferry_chan *chan, uint16_t loan);
 void ferry__loans_follow_up(ferry_chan *chan);

@@ -105,7 +105,7 @@ static NOINLINE int take_new_memory(ferry_pub *pub, size_t size, ferry_buf **out
         ferry__audience_collect(pub);
     int err = ferry__pool_grow(pub->pool, size, out);
     while (
-        err == -ENOBUFS &&
+        err == -ENOBUFS && ferry__pool_could_fit(pub->pool, size) &&
         !(err = ferry__pub_await(pub, (struct want){.kind = WANT_MEMORY, .size = size}, deadline)))
         err = ferry__pool_grow(pub->pool, size, out);
     return err;
@@ -262,8 +262,10 @@ static void note_layout(ferry_pub *pub, const ferry_frame *frame)
 {
     static const ferry_layout bytes;
     const ferry_layout *layout = frame->described ? &frame->info.layout : &bytes;
-    if (likely(layout->kind == FERRY_BYTES ? pub->layout.kind == FERRY_BYTES
-                                           : memcmp(layout, &pub->layout, sizeof *layout) == 0))
+    /* As bytes: a difference in padding only costs a copy. */
+    if (likely(layout->kind == FERRY_BYTES
+                   ? pub->layout.kind == FERRY_BYTES
+                   : memcmp((const void *)layout, (const void *)&pub->layout, sizeof *layout) == 0))
         return;
     pthread_mutex_lock(&pub->layout_mutex);
     memcpy(&pub->layout, layout, sizeof *layout);

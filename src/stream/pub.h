@@ -14,7 +14,6 @@ struct reader {
     uint64_t *tickets; /* of its last `depth` frames, in a circle; 0 where there is none */
     uint64_t newest;   /* ticket */
     uint32_t oldest;   /* in that circle */
-    uint32_t excused;  /* frames that it kept when the pool was last renewed */
 };
 
 /* A user's buffer while it is out as a frame. It is lent in the user's place, so that the last

@@ -29,7 +29,8 @@ static struct check check_backlogs(ferry_pub *pub, bool flush)
     return (struct check){0};
 }
 
-/* The subscriber of one kind that has the most frames, apart from those already excused. */
+/* The subscriber of one kind that has the most of the pool's memory. Among equals it is one with
+ * frames waiting, or renewing the pool for another would let those pile up outside the limit. */
 static struct reader *greediest(ferry_pub *pub, bool lossless)
 {
     struct reader *found = NULL;
@@ -38,10 +39,9 @@ static struct reader *greediest(ferry_pub *pub, bool lossless)
         struct reader *reader = &pub->readers[i];
         if (reader->lossless != lossless)
             continue;
-        uint32_t count = ferry__loans_count(reader->chan, NULL);
-        reader->excused = min_u64(reader->excused, count);
-        if (count > most + reader->excused) {
-            most = count - reader->excused;
+        uint32_t count = ferry__loans_count_against(reader->chan, pub->pool);
+        if (count > most || (found && count == most && !lane_backlog(found->chan->tx.lane))) {
+            most = count;
             found = reader;
         }
     }
@@ -73,10 +73,8 @@ static struct check check_memory(ferry_pub *pub)
             continue;
         if (!lossy || (lossless && reader_lags(lossless, 1)))
             return blocked_by(pub, lossless);
-        if (!ferry__reader_drop_oldest(pub, lossy)) {
-            lossy->excused = ferry__loans_count(lossy->chan, NULL);
+        if (!ferry__reader_drop_oldest(pub, lossy))
             ferry__pool_renew(pub->pool);
-        }
     }
 }
 

@@ -90,7 +90,8 @@ static int sleep_until(const struct group *group, struct deadline *deadline, boo
     int64_t start = ferry_now();
     int64_t end = deadline_at(deadline, start);
     int64_t budget = spin ? load_relaxed(&spin->budget) : 0;
-    int err = budget ? spin_until(group, (int64_t)min_u64(start + budget, end)) : -ETIMEDOUT;
+    int err =
+        budget ? spin_until(group, (int64_t)min_u64((uint64_t)start + budget, end)) : -ETIMEDOUT;
     if (err != -ETIMEDOUT || !deadline_left(deadline))
         return err;
     err = sleep_on_descriptors(group, deadline);

@@ -222,3 +222,36 @@ TEST(the_pool_grows_for_a_burst_and_both_ends_give_the_memory_back)
     stream_close(idle);
     stream_close(ends);
 }
+
+TEST(a_lossy_subscriber_that_keeps_a_moving_window_never_fails_the_publisher)
+{
+    stream ends = stream_open(PUB(.limit = LIMIT), SUB(.latest = true));
+    ferry_frame *window[LIMIT / MIB] = {0};
+
+    for (uint64_t id = 0; id < 5 * COUNT_OF(window); id++) {
+        ferry_frame **place = &window[id % COUNT_OF(window)];
+
+        publish(ends.pub, MIB, id);
+        if (*place)
+            assert_frame(*place, MIB, id - COUNT_OF(window));
+        ferry_frame_release(*place);
+        *place = hold(ends.sub, MIB, id);
+    }
+    for (size_t i = 0; i < COUNT_OF(window); i++)
+        ferry_frame_release(window[i]);
+    stream_close(ends);
+}
+
+TEST(a_frame_that_can_never_fit_is_refused_at_once_and_costs_nobody_a_frame)
+{
+    stream ends = stream_open(PUB(.limit = LIMIT), NULL);
+    ferry_sub *latest = sub_with(SUB(.latest = true));
+
+    publish(ends.pub, MIB, 0);
+    assert_error(ferry_pub_loan(ends.pub, 2 * LIMIT, &(ferry_frame *){0}, PATIENCE), -ENOBUFS,
+                 "limit");
+    expect_frame(ends.sub, MIB, 0);
+    expect_frame(latest, MIB, 0);
+    ferry_sub_close(latest);
+    stream_close(ends);
+}
