@@ -51,7 +51,10 @@ static int take_handle(ferry_chan *chan)
     struct receiver *rx = &chan->rx;
     struct handle handle;
     const struct transport *transport = chan->link->transport;
-    int err = transport->take(chan->link, &handle, false);
+    /* New numbers come in order, so running out of memory need not lose a handle. */
+    int err = make_entries(chan, min_u64(rx->numbers_seen + 1, MOST_EXPORTS));
+    if (!err)
+        err = transport->take(chan->link, &handle, false);
     if (err == -EMFILE && shed_descriptors(chan))
         err = transport->take(chan->link, &handle, false);
     if (err == -EMFILE && rx->lossy)
@@ -77,6 +80,7 @@ static int take_handle(ferry_chan *chan)
         return err;
     }
     rx->imports[handle.number] = (struct import){.handle = handle, .known = true};
+    rx->numbers_seen = max_u64(rx->numbers_seen, handle.number + 1);
     if (handle.fd < 0)
         count_up(&rx->lane->handles_lost, 1);
     if (load_relaxed(&rx->lane->fates[handle.number]))

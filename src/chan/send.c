@@ -111,6 +111,7 @@ static int attach_all(ferry_chan *chan, const struct order *order, bool spill, v
 
     struct wire_ref *wire = refs_at(&tx->ring, load_relaxed(&tx->pos));
     struct receipt unwanted;
+    uint64_t copied = load_relaxed(&tx->copies.bufs);
     unsigned done = 0;
     int err = 0;
     while (!err && done < order->count) {
@@ -121,6 +122,7 @@ static int attach_all(ferry_chan *chan, const struct order *order, bool spill, v
     if (!err && spill)
         err = ferry__attach_payload(chan, &wire[done], order->len, slot);
     if (unlikely(err)) {
+        store_relaxed(&tx->copies.bufs, copied);
         ferry__detach(chan, wire, done);
         ferry__copies_let_go(chan);
         if (err == -EAGAIN && tx->stall == STALL_EXPORTS)

@@ -230,3 +230,22 @@ TEST(a_peer_that_reads_nothing_cannot_use_up_the_senders_descriptors)
 {
     child_run(starve_one_peer_and_serve_another, NULL);
 }
+
+TEST(a_send_that_times_out_counts_no_copy)
+{
+    chan_pair pair = pair_open(NULL);
+    char memory[8] = {0};
+    ferry_buf *bufs[2];
+    uint64_t sent = 0;
+
+    assert_ok(ferry_buf_wrap(&bufs[0], memory, sizeof memory, NULL));
+    for (int err = 0; !err; sent += !err) { /* until too many descriptors are unread */
+        bufs[1] = pattern_buf(1, 1, NULL);
+        err = ferry_chan_send_bufs(pair.tx, NULL, 0, bufs, COUNT_OF(bufs), 0, 0);
+        ferry_buf_unref(bufs[1]);
+    }
+    assert_true(sent > 0);
+    assert_int_equal(describe_chan(pair.tx).bufs_copied, sent);
+    ferry_buf_unref(bufs[0]);
+    pair_close(pair);
+}
