@@ -28,8 +28,9 @@ int ferry__listen(ferry_listener **out, const char *address, const ferry_chan_op
 int ferry__connect(ferry_chan **out, const char *address, const ferry_chan_opts *opts,
                    struct dial_plan plan, struct deadline *deadline);
 
-/* The two ends of a channel over a socket pair. Each takes its socket, even if it fails. */
-int ferry__chan_greet(ferry_chan **out, int socket, const ferry_chan_opts *opts,
+/* The two ends of a channel over a socket pair. Each takes its socket, even if it fails.
+ * `process_fd` is the peer's pidfd, or -1. */
+int ferry__chan_greet(ferry_chan **out, int socket, int process_fd, const ferry_chan_opts *opts,
                       enum purpose purpose, struct deadline *deadline);
 int ferry__chan_welcome(ferry_chan **out, int socket, const ferry_chan_opts *opts,
                         enum purpose purpose, struct deadline *deadline);

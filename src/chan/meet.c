@@ -265,7 +265,7 @@ int ferry_connect(ferry_chan **out, const char *address, const ferry_chan_opts *
                           (struct dial_plan){.terms.purpose = PURPOSE_CHANNEL}, &deadline);
 }
 
-int ferry__chan_greet(ferry_chan **out, int socket, const ferry_chan_opts *opts,
+int ferry__chan_greet(ferry_chan **out, int socket, int process_fd, const ferry_chan_opts *opts,
                       enum purpose purpose, struct deadline *deadline)
 {
     struct terms terms = complete_terms((struct terms){.purpose = purpose}, opts);
@@ -276,7 +276,7 @@ int ferry__chan_greet(ferry_chan **out, int socket, const ferry_chan_opts *opts,
         ferry__close(&socket);
         return err;
     }
-    err = ferry__shm_greet(&link, socket, &terms, size, deadline);
+    err = ferry__shm_greet(&link, socket, process_fd, &terms, size, deadline);
     return err ? err : from_link(out, link, opts);
 }
 

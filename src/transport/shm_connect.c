@@ -3,6 +3,7 @@
 #include "transport/address.h"
 #include "transport/shm_wire.h"
 
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -90,11 +91,15 @@ static int finish_greeting(struct link **out, struct attempt *attempt, const str
     return 0;
 }
 
-int ferry__shm_greet(struct link **out, int socket, const struct terms *terms, size_t memory_size,
-                     struct deadline *deadline)
+int ferry__shm_greet(struct link **out, int socket, int process_fd, const struct terms *terms,
+                     size_t memory_size, struct deadline *deadline)
 {
     struct attempt attempt = {socket, -1};
     int err = begin_greeting(&attempt, terms, memory_size);
+    /* A dead peer's child may keep the other end open. */
+    struct pollfd news[] = {{.fd = socket, .events = POLLIN}, {.fd = process_fd, .events = POLLIN}};
+    if (!err && ferry__await_any(news, COUNT(news), deadline) == 0 && !news[0].revents)
+        err = fail_plain(-ECONNRESET, "the peer died before it answered");
     if (!err)
         err = finish_greeting(out, &attempt, terms, memory_size, deadline);
     ferry__attempt_end(&attempt);

@@ -42,8 +42,9 @@ static void *attend(void *arg)
         struct deadline round = deadline_in(on_duty ? ROUND : FERRY_FOREVER);
         wait_until((struct wait){.bell = &attendant->bell, .ready = is_summoned, .arg = &rest},
                    &round);
-        bool summoned = is_summoned(&rest);
-        rest.summons = attendant->summons;
+        uint32_t summons = attendant->summons;
+        bool summoned = summons != rest.summons;
+        rest.summons = summons;
         if (summoned || finished == load_relaxed(&queue->finished))
             on_duty = serve(queue, !summoned);
     }

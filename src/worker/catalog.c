@@ -158,6 +158,7 @@ int ferry__catalog_unload(struct catalog *catalog, const char *name, const struc
 void ferry__catalog_free(struct catalog *catalog)
 {
     while (!list_empty(&catalog->modules))
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): close_module unlinks what it frees */
         close_module(container_of(catalog->modules.prev, struct module, node));
     for (size_t i = 0; i < catalog->slots_used; i++)
         free(catalog->functions[i].name);

@@ -109,7 +109,7 @@ struct ferry_queue {
     unsigned waiters;
     unsigned write_backs; /* copies in flight that will be copied back */
     unsigned urgent;      /* calls that someone needs to hear about, without waiting here */
-    bool stalled;         /* the first held call found no room */
+    bool stalled;         /* the next call to be sent found no room */
     size_t events;        /* that exist, less the spare ones */
     bool closed;
     struct attendant attendant;

@@ -49,8 +49,9 @@ static int open_channel(ferry_chan **out, ferry_worker *worker, uint64_t id)
     }
     struct deadline forever = deadline_in(FERRY_FOREVER);
     ferry_chan *chan = NULL;
-    err = ferry__chan_greet(&chan, sockets[0], &(ferry_chan_opts){.spin_ns = worker->spin_ns},
-                            PURPOSE_WORKER, &forever);
+    err =
+        ferry__chan_greet(&chan, sockets[0], worker->control->chan->link->process_fd,
+                          &(ferry_chan_opts){.spin_ns = worker->spin_ns}, PURPOSE_WORKER, &forever);
     /* If the worker hung up, its reply says why. */
     char *why = err && err != -ECONNRESET ? strdup(ferry_error()) : NULL;
     int refusal = ferry__control_end(&call, NULL);

@@ -176,6 +176,7 @@ void ferry__queue_advance(ferry_queue *queue, const ferry_event *until)
     if (unlikely(queue->error))
         return;
     uint64_t finished = load_relaxed(&queue->finished);
+    uint64_t pos = queue->chan->rx.pos; /* which the other waiters watch */
     int err;
     do {
         struct arrival arrival;
@@ -188,7 +189,8 @@ void ferry__queue_advance(ferry_queue *queue, const ferry_event *until)
         ferry__queue_fail_all(queue, ferry__worker_explain(queue->worker, err));
     else if (unlikely(!list_empty(&queue->held)))
         ferry__queue_send_held(queue);
-    if (unlikely(queue->waiters) && (!err || finished != load_relaxed(&queue->finished)))
+    if (unlikely(queue->waiters) &&
+        (pos != queue->chan->rx.pos || finished != load_relaxed(&queue->finished)))
         ferry__queue_wake_waiters(queue);
 }
 
@@ -208,6 +210,15 @@ static ALWAYS_INLINE bool has_changed(void *arg)
            load_relaxed(&rx->lane->chores) != seen->chores || chan_peer_done(seen->chan);
 }
 
+/* The worker makes room by receiving a call too, but that call's reply may be long in coming. */
+static NOINLINE bool room_may_come_unannounced(ferry_queue *queue)
+{
+    ferry_chan *chan = queue->chan;
+    /* The acquire pairs with count_received, so what receiving freed shows in the last test. */
+    return !queue->oldest || load_acquire(&chan->tx.lane->received) < queue->oldest->number ||
+           ferry__chan_writable(chan);
+}
+
 int ferry__queue_await(ferry_queue *queue, const ferry_event *until, struct deadline *deadline)
 {
     ferry_chan *chan = queue->chan;
@@ -217,8 +228,8 @@ int ferry__queue_await(ferry_queue *queue, const ferry_event *until, struct dead
     /* Read after the news, with which its acquire pairs: a dependency may have just completed. */
     if (likely(list_empty(&queue->held)) || !ferry__held_call_can_go(queue)) {
         struct deadline retry = deadline_in(STALL_RETRY);
-        bool retries =
-            unlikely(queue->stalled) && !queue->oldest && deadline_left(deadline) > STALL_RETRY;
+        bool retries = unlikely(queue->stalled) && room_may_come_unannounced(queue) &&
+                       deadline_left(deadline) > STALL_RETRY;
         bool after_burst = chan_end_burst(&chan->rx);
         queue->waiters++;
         lock_drop(&queue->lock);

@@ -103,8 +103,11 @@ static ALWAYS_INLINE int start_call(struct runner *runner, uint32_t id, ferry_fu
     lock_drop(&runner->lock);
     if (likely(*entry))
         return 0;
-    return cancelled ? fail_plain(-ECANCELED, "the call was cancelled")
-                     : fail_plain(-ENOENT, "the function is gone: its module was unloaded");
+    if (cancelled)
+        return fail_plain(-ECANCELED, "the call was cancelled");
+    /* Long arguments that could not be mapped take the function's id with them. */
+    return runner->arrival.error
+               ?: fail_plain(-ENOENT, "the function is gone: its module was unloaded");
 }
 
 static NOINLINE int resize_scratch(struct runner *runner, size_t size)

@@ -199,6 +199,7 @@ static int check_dependencies(const struct held_call *held)
 static int check_first_held(ferry_queue *queue, struct held_call **out)
 {
     struct held_call *held = *out = container_of(queue->held.next, struct held_call, node);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a held call is unlinked before it is freed */
     int err = check_dependencies(held);
     return !err && must_await_write_backs(queue, held->ranges, held->range_count) ? -EAGAIN : err;
 }
@@ -217,6 +218,9 @@ void ferry__queue_send_held(ferry_queue *queue)
         if (!err)
             err = send_call(held->event, &(struct call){held->header, held->args, held->args_len,
                                                         held->ranges, held->range_count});
+        /* A waiter that slept before the stall would never try again. */
+        if (err == -ETIMEDOUT && !queue->stalled)
+            ferry__queue_wake_waiters(queue);
         queue->stalled = err == -ETIMEDOUT;
         if (err == -EAGAIN || err == -ETIMEDOUT)
             return;
@@ -284,12 +288,15 @@ static NOINLINE int place_slowly(ferry_event *event, const struct call *call,
         } else if (!(err = held ? 0 : held_call_new(&held, call, 0))) {
             held->event = event;
             event->held = held;
+            /* Its dependencies may have completed before a waiter could find it here. */
+            if (list_empty(&queue->held))
+                ferry__queue_wake_waiters(queue);
             list_append(&queue->held, &held->node);
             return 0;
         }
         if (err != -ETIMEDOUT || last_try)
             break;
-        queue->stalled |= list_empty(&queue->held);
+        queue->stalled |= load_relaxed(&queue->pending) < FERRY_MAX_IN_FLIGHT;
         last_try = ferry__queue_await(queue, NULL, deadline);
     }
     queue->stalled &= !list_empty(&queue->held);
@@ -392,13 +399,28 @@ int ferry__submit_unattended(ferry_queue *queue, const ferry_request *request, f
     return submit(queue, request, done, FERRY_FOREVER, false);
 }
 
+static bool has_yet_to_read_wrapped_memory(const struct held_call *held)
+{
+    for (unsigned i = 0; held && i < held->range_count; i++)
+        if (!held->ranges[i].buf->region)
+            return true;
+    return false;
+}
+
 static NOINLINE int abandon(ferry_event *event)
 {
+    ferry_queue *queue = event->queue;
     event->unwanted = event->abandoned = true;
     event->result = NULL;
+    if (has_yet_to_read_wrapped_memory(event->held)) {
+        ferry__call_finish(event, 0); /* as if never accepted, so its signals stay pending */
+        ferry__queue_send_held(queue);
+        ferry__queue_wake_waiters(queue);
+        return fail_plain(-ETIMEDOUT, "timed out: the call was still held back, and will not run");
+    }
     /* Without an attendant, the next call on the queue sees to this one. */
-    if (ferry__attendant_start(event->queue) == 0)
-        ferry__attendant_summon(event->queue);
+    if (ferry__attendant_start(queue) == 0)
+        ferry__attendant_summon(queue);
     return fail_plain(-EINPROGRESS, "the call did not complete in time, and may still run");
 }
 

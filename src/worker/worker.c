@@ -152,8 +152,10 @@ int ferry_worker_spawn(ferry_worker **out, const ferry_worker_opts *opts)
     int socket;
     err = ferry__child_spawn(&worker->child, &socket, opts);
     worker->pid = worker->child.pid;
-    if (!err && (err = ferry__chan_greet(&chan, socket, &chan_opts, PURPOSE_WORKER, &deadline)) &&
-        err == -ECONNRESET)
+    if (!err)
+        err = ferry__chan_greet(&chan, socket, worker->child.pidfd, &chan_opts, PURPOSE_WORKER,
+                                &deadline);
+    if (err == -ECONNRESET)
         ferry__worker_explain(worker, err);
     if (!err)
         err = say_hello(worker, chan, opts, &deadline);

@@ -1,7 +1,8 @@
-/* A small call allocates nothing, in the caller or in the worker. */
+/* A small call needs neither the heap nor the kernel, in the caller or in the worker. */
 #include "rig.h"
 
 #include "support/allocations.h"
+#include "support/seccomp.h"
 
 static int report_allocations(ferry_task *task)
 {
@@ -67,4 +68,40 @@ TEST(a_call_with_a_pooled_buffer_allocates_nothing)
 
     assert_no_allocations_with(pattern_pooled(pool, 4096, 1));
     ferry_pool_close(pool);
+}
+
+/* Several laps of the ring, or what a machine manages on which the two ends share a core. */
+static void call_for_a_while(ferry_queue *queue, const ferry_request *requests, size_t count)
+{
+    int64_t end = ferry_now() + SECOND;
+
+    for (int round = 0; round < 20000 && (round < 10 || ferry_now() < end); round++)
+        for (size_t i = 0; i < count; i++)
+            assert_int_equal(call_on(queue, &requests[i]), 0);
+}
+
+static void call_without_the_kernel(void *unused)
+{
+    (void)unused;
+    set_limit(RLIMIT_CORE, 0);
+    rig r = rig_open(spawned, &(ferry_worker_opts){.spin_ns = PATIENCE}); /* nobody sleeps */
+    ferry_buf *plain = new_buf(64), *pooled = pattern_pooled(pool_with(NULL), 64, 1);
+    uint64_t result;
+    ferry_request requests[] = {
+        *REQUEST(&r, "echo", ARG(uint64_t, 1), INTO(result)),
+        *REQUEST(&r, "nop", ON(whole(plain, READ_WRITE), whole(pooled, READ_WRITE))),
+    };
+
+    ferry_queue_close(r.control); /* its thread would spin too */
+    call_for_a_while(r.queue, requests, COUNT_OF(requests));
+    if (!CALL(&r, "forbid_system_calls") || !forbid_system_calls())
+        skip_because(NO_SECCOMP);
+    call_for_a_while(r.queue, requests, COUNT_OF(requests));
+    syscall(SYS_exit_group, EXIT_SUCCESS);
+}
+
+TEST(a_small_call_to_a_worker_that_is_awake_makes_no_system_call)
+{
+    require_plain_build();
+    child_run(call_without_the_kernel, NULL);
 }

@@ -1,6 +1,8 @@
 /* Workers that die, and callers that fork. */
 #include "rig.h"
 
+#include <sys/wait.h>
+
 /* Only a parent can learn how a process ended. */
 static const char *if_spawned(const rig *r, const char *phrase)
 {
@@ -123,6 +125,26 @@ WORKER_TEST(a_worker_that_forked_before_it_died_is_seen_as_dead)
     assert_fails(held, -ECONNRESET, cause);
     rig_close(r);
     assert_sys(kill(heir, SIGKILL));
+}
+
+static void kill_in_a_moment(void *r)
+{
+    sleep_for(5 * BRIEFLY);
+    rig_kill(r, SIGKILL);
+}
+
+WORKER_TEST(opening_a_queue_ends_with_the_worker_although_its_child_keeps_the_sockets)
+{
+    pid_t heir = CALL(r, "clone");
+    ferry_queue *queue;
+
+    assert_true(heir > 0);
+    assert_sys(kill(r->pid, SIGSTOP));
+    assert_sys(waitid(P_PID, r->pid, &(siginfo_t){0}, WSTOPPED));
+    pthread_t killer = thread_start(kill_in_a_moment, r);
+    assert_error(ferry_queue_open(&queue, r->worker), -ECONNRESET, "");
+    thread_join(killer);
+    assert_sys(kill(heir, SIGKILL)); /* so it was not its end that ended the wait */
 }
 
 WORKER_TEST(a_worker_killed_at_a_random_moment_leaves_an_unbroken_prefix)

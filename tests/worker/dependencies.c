@@ -217,3 +217,20 @@ WORKER_TEST(a_cancel_that_races_the_start_is_all_or_nothing)
         assert_int_equal(call_on(r->queue, &tick), ++ran);
     }
 }
+
+WORKER_TEST(a_held_call_that_times_out_never_reads_wrapped_memory_afterwards)
+{
+    char memory[8] = {0};
+    ferry_buf *wrapped = wrap(memory, sizeof memory);
+    ferry_event *gate = new_event(), *notice = new_event();
+    ferry_request tick =
+        *REQUEST(r, "tick", ON(whole(wrapped, FERRY_READ)), AFTER(gate), SIGNALS(notice));
+
+    assert_error(ferry_call(r->queue, &tick, NULL, BRIEFLY), -ETIMEDOUT, "will not run");
+    assert_ok(ferry_event_signal(gate, 0));
+    assert_int_equal(CALL(r, "tick"), 1);
+    assert_pending(notice);
+    ferry_event_unref(gate);
+    ferry_event_unref(notice);
+    ferry_buf_unref(wrapped);
+}

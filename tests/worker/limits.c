@@ -271,3 +271,30 @@ TEST(an_idle_worker_unmaps_a_buffer_once_its_last_reference_goes)
     assert_eventually(worker_footprint(&r).held.mappings == mappings);
     rig_close(&r);
 }
+
+WORKER_TEST(long_arguments_that_the_worker_cannot_map_name_the_limit)
+{
+    static char args[MIB];
+    int limit = CALL(r, "limit_descriptors", ARG(int, 3));
+
+    assert_error(TRY(r, "nop", .args = args, .args_len = sizeof args), -EMFILE, "descriptor");
+    assert_int_equal(CALL(r, "limit_descriptors", ARG(int, limit)), 3);
+    assert_ok(TRY(r, "nop", .args = args, .args_len = sizeof args));
+}
+
+/* The worker makes the room by receiving the call before, and says nothing until that one ends. */
+WORKER_TEST(a_submit_that_waits_for_room_does_not_wait_for_the_running_call)
+{
+    static char memory[32 * MIB];
+    ferry_buf *large = wrap(memory, sizeof memory);
+    ferry_event *slow = SUBMIT(r, "nap", ARG(int, 300)), *last;
+    ferry_request request = *REQUEST(r, "nop", ON(range(large, 0, 1, FERRY_READ)));
+    ferry_event *held = SUBMIT(r, "hold", ON(whole(large, FERRY_READ)));
+
+    assert_ok(ferry_submit(r->queue, &request, &last, FERRY_FOREVER));
+    await_arrival(r);
+    release(r, held);
+    assert_int_equal(finish(slow), 1);
+    assert_int_equal(finish(last), 0);
+    ferry_buf_unref(large);
+}

@@ -1,11 +1,7 @@
 /* Small messages to a peer that is awake need neither the heap nor the kernel. */
 #include "chan/peers.h"
 #include "support/allocations.h"
-
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
+#include "support/seccomp.h"
 
 /* Many laps of the ring, both ways, with and without a buffer that the peer has seen before. */
 static void exchange_small_messages(chan_pair pair, ferry_buf *buf)
@@ -45,22 +41,6 @@ TEST(small_messages_allocate_nothing)
     pair_close(pair);
 }
 
-/* From here on this thread may read the clock and exit; anything else kills the process. */
-static void forbid_system_calls(void)
-{
-    struct sock_filter filter[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clock_gettime, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-
-    assert_sys(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(filter), filter}))
-        skip_because("seccomp filters are not available");
-}
-
 static void exchange_without_the_kernel(void *unused)
 {
     (void)unused;
@@ -68,7 +48,8 @@ static void exchange_without_the_kernel(void *unused)
     ferry_buf *buf = pattern_buf(64, 1, NULL);
 
     exchange_small_messages(pair, buf);
-    forbid_system_calls();
+    if (!forbid_system_calls())
+        skip_because(NO_SECCOMP);
     exchange_small_messages(pair, buf);
     syscall(SYS_exit_group, EXIT_SUCCESS);
 }

@@ -1,4 +1,6 @@
 /* The probe module: functions that inspect, squeeze or end the worker's process. */
+#include "../../support/seccomp.h"
+
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
@@ -71,14 +73,29 @@ FERRY_FUNCTION(exit, task)
 }
 
 /* Leaves a child that holds every descriptor for a minute, and returns its pid. */
-FERRY_FUNCTION(fork, task)
+static pid_t idle_if_child(pid_t child)
 {
-    pid_t child = fork();
     if (child == 0) {
         sleep(60);
         _exit(0);
     }
     return child;
+}
+
+FERRY_FUNCTION(fork, task)
+{
+    return idle_if_child(fork());
+}
+
+/* No fork handler runs, so the child keeps every socket open. */
+FERRY_FUNCTION(clone, task)
+{
+    return idle_if_child((pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
+}
+
+FERRY_FUNCTION(forbid_system_calls, task)
+{
+    return forbid_system_calls();
 }
 
 /* Whether the kernel lets range 0 become writable. */
