@@ -72,17 +72,42 @@ enum {
 static ferry_pool *duplex_pool;
 static atomic_bool finished;
 
+/* A buffer passes between the threads by way of the peer, an order that ThreadSanitizer cannot see.
+ * So each counts this up after getting a buffer and before letting it go. */
+static atomic_uint handovers;
+
+static void give_filled(ferry_chan *chan, ferry_buf *buf, uint64_t seed)
+{
+    handovers++;
+    pattern_fill(ferry_buf_data(buf), ferry_buf_size(buf), seed);
+    handovers++;
+    give_buf(chan, buf);
+}
+
+static void expect_filled(ferry_chan *chan, size_t size, uint64_t seed)
+{
+    ferry_buf *buf = recv_buf(chan);
+
+    handovers++;
+    assert_buf(buf, size, seed);
+    handovers++;
+    ferry_buf_unref(buf);
+}
+
 static void send_a_mixture(void *chan)
 {
     uint64_t random = 1;
 
     for (uint64_t i = 0; i < DUPLEX_MESSAGES; i++) {
         size_t size = random_size(&random, 14);
+        ferry_buf *buf = NULL;
 
         if (i % 100 == 0)
-            give_buf(chan, pattern_buf(size, i, NULL));
+            assert_ok(ferry_buf_new(&buf, size, NULL));
         else if (i % 10 == 0)
-            give_buf(chan, pattern_pooled(duplex_pool, size, i));
+            assert_ok(ferry_pool_get(duplex_pool, size, &buf));
+        if (buf)
+            give_filled(chan, buf, i);
         else
             send_pattern(chan, size, i);
     }
@@ -94,7 +119,7 @@ static void expect_the_mixture(void *chan)
     uint64_t random = 1;
 
     for (uint64_t i = 0; i < DUPLEX_MESSAGES; i++)
-        (i % 10 == 0 ? expect_buf : expect_pattern)(chan, random_size(&random, 14), i);
+        (i % 10 == 0 ? expect_filled : expect_pattern)(chan, random_size(&random, 14), i);
 }
 
 static void keep_describing(void *chan)
