@@ -15,7 +15,8 @@ typedef struct {
     /* Peers can only read it, which the kernel enforces for all but wrapped memory. The creator of
      * a new buffer still writes it; wrapped memory and descriptors are read-only to it too. */
     bool read_only;
-    /* For ferry_buf_wrap: called once, on any thread, when ferry no longer needs the memory. */
+    /* For ferry_buf_wrap: called once, on any thread, when ferry no longer needs the memory. It
+     * must not call ferry or wait. */
     void (*release)(void *user);
     void *user;
     uint64_t reserved[8];

@@ -90,7 +90,8 @@ FERRY_API int ferry_pub_adopt(ferry_pub *pub, ferry_buf *buf, ferry_frame **out,
 
 /* Sends a frame to those who have joined, and takes it. If its layout does not fit it, this is
  * -EINVAL and the frame stays the caller's. It waits only if so many frames were out on loan that a
- * subscriber's ring is full, or if the kernel has no room for a descriptor. */
+ * subscriber's ring is full, or if the kernel has no room for a descriptor, and no interrupt ends
+ * that. */
 FERRY_API int ferry_pub_send(ferry_pub *pub, ferry_frame *frame);
 
 /* Waits until no subscriber has, or has yet to receive, an adopted `buf`, so that it can be filled

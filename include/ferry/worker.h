@@ -111,8 +111,9 @@ FERRY_API void ferry_worker_close(ferry_worker *worker);
 /* Opens a queue, whose calls run in order on a thread of its own. The caller owns it. */
 FERRY_API int ferry_queue_open(ferry_queue **out, ferry_worker *worker);
 
-/* Submits a call and waits for it; `reply` may be NULL. -ETIMEDOUT: it was not accepted in time.
- * -EINPROGRESS: it was, and may still run, but will not touch `result` or wrapped memory. */
+/* Submits a call and waits for it; `reply` may be NULL. -ETIMEDOUT: it was not sent in time, and
+ * never runs. -EINPROGRESS: it was sent, and may still run, but will not touch `result` or wrapped
+ * memory. */
 FERRY_API int ferry_call(ferry_queue *queue, const ferry_request *request, ferry_reply *reply,
                          int64_t timeout_ns);
 

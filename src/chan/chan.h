@@ -137,31 +137,6 @@ static ALWAYS_INLINE uint16_t loan_at_cursor(struct loans *loans, ferry_buf *buf
     return loans->cursor++;
 }
 
-/* chan_reserve_quickly for a short message with one range that is handed over, as a frame is. The
- * caller must then publish it. */
-static ALWAYS_INLINE void *chan_lend_quickly(ferry_chan *chan, const struct range *range,
-                                             size_t len)
-{
-    struct sender *tx = &chan->tx;
-    struct loans *loans = &tx->loans;
-    struct export *export = chan_recent_export(chan, range->buf->region);
-    uint64_t pos = load_relaxed(&tx->pos);
-    uint64_t offset = payload_offset(pos, 1, len);
-    uint64_t header = record_header(pos, 1, offset, len);
-    uint64_t end = pos + record_size(header);
-    if (unlikely(!export || end >= tx->released + tx->ring.size || (pos ^ end) >= tx->ring.size ||
-                 loans->cursor == load_relaxed(&loans->span) ||
-                 load_relaxed(&loans->bufs[loans->cursor])) ||
-        !chan_can_send(chan))
-        return NULL;
-    store_relaxed(header_at(&tx->ring, end), 0);
-    unsigned flags = buf_peers_read_only(range->buf) ? REF_READ_ONLY : 0;
-    chan_name_range(refs_at(&tx->ring, pos), export, range, flags,
-                    loan_at_cursor(loans, range->buf));
-    tx->reserved = header;
-    return ring_at(&tx->ring, pos) + offset;
-}
-
 static ALWAYS_INLINE void chan_publish_record(struct sender *tx, uint64_t header)
 {
     uint64_t pos = load_relaxed(&tx->pos);
@@ -204,6 +179,67 @@ static ALWAYS_INLINE void chan_commit(ferry_chan *chan)
     if (unlikely(chan->tx.copies.filling_count))
         ferry__copies_let_go(chan);
     chan_publish(chan, 0);
+}
+
+/* A record with one reference that has been accounted for, and has yet to be written. Keeping the
+ * two apart lets a sender write to many channels in one tight run, where their cache misses
+ * overlap. */
+struct draft {
+    char *record;
+    uint64_t header;
+    struct wire_ref ref;
+};
+
+#define DRAFTS_ZEROED_AHEAD 6
+
+/* The line after a record is within reach of the receiver's prefetcher, so zeroing the next header
+ * there would be a second miss. In a run of like records that is done well ahead instead. */
+static ALWAYS_INLINE void zero_next_header(struct sender *tx, uint64_t pos, uint64_t size)
+{
+    if (unlikely(tx->run.next != pos || tx->run.size != size))
+        tx->run = (struct run){.size = size, .zeroed = pos};
+    tx->run.next = pos + size;
+    uint64_t last = min_u64(pos + DRAFTS_ZEROED_AHEAD * size, tx->released + tx->ring.size - 1);
+    for (int i = 0; i < 2 && tx->run.zeroed + size <= last; i++)
+        store_relaxed(header_at(&tx->ring, tx->run.zeroed += size), 0);
+    prefetch_to_write(ring_at(&tx->ring, tx->run.zeroed + 2 * size));
+}
+
+/* Drafts a short message with one range that is handed over, as a frame is, if that needs no work.
+ * The caller must then write it, before any other call on the sending side. */
+static ALWAYS_INLINE bool chan_draft(ferry_chan *chan, struct draft *draft,
+                                     const struct range *range, size_t len, bool recallable)
+{
+    struct sender *tx = &chan->tx;
+    struct loans *loans = &tx->loans;
+    struct export *export = chan_recent_export(chan, range->buf->region);
+    uint64_t pos = load_relaxed(&tx->pos);
+    uint64_t header = record_header(pos, 1, payload_offset(pos, 1, len), len);
+    uint64_t end = pos + record_size(header);
+    if (unlikely(!export || end >= tx->released + tx->ring.size || (pos ^ end) >= tx->ring.size ||
+                 loans->cursor == load_relaxed(&loans->span) ||
+                 load_relaxed(&loans->bufs[loans->cursor]) ||
+                 (recallable && tx->recalls.count == tx->recalls.capacity)) ||
+        !chan_can_send(chan))
+        return false;
+    if (recallable)
+        ferry__recall_note(chan, header |= RECORD_RECALLABLE);
+    zero_next_header(tx, pos, end - pos);
+    unsigned flags = buf_peers_read_only(range->buf) ? REF_READ_ONLY : 0;
+    chan_name_range(&draft->ref, export, range, flags, loan_at_cursor(loans, range->buf));
+    draft->record = ring_at(&tx->ring, pos);
+    draft->header = header | lap_flag(&tx->ring, pos);
+    store_relaxed(&tx->pos, end);
+    store_relaxed(&tx->lane->sent, ++tx->sent);
+    return true;
+}
+
+/* Leaves a sleeping peer asleep. */
+static ALWAYS_INLINE void draft_write(const struct draft *draft, const void *payload, size_t len)
+{
+    memcpy(draft->record + sizeof(header_word), &draft->ref, sizeof draft->ref);
+    copy_bytes(draft->record + record_offset(draft->header), payload, len);
+    store_release((header_word *)(void *)draft->record, draft->header); /* pairs with chan_peek */
 }
 
 /* ---- Receiving ---- */

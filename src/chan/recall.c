@@ -63,7 +63,7 @@ static bool rewind_last(struct sender *tx, struct recallable *last)
         !swap_header(tx, last, 0))
         return false;
     store_relaxed(&tx->pos, last->pos);
-    tx->limit = 0;
+    tx->limit = tx->run.size = 0;
     tx->recalls.count--;
     return true;
 }

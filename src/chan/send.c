@@ -66,6 +66,7 @@ static int skip_to_next_lap(ferry_chan *chan)
 int ferry__chan_place_record(ferry_chan *chan, unsigned refs, size_t len, uint64_t *header)
 {
     struct sender *tx = &chan->tx;
+    tx->run.size = 0;
     for (;;) {
         uint64_t pos = load_relaxed(&tx->pos);
         *header = record_header(pos, refs, payload_offset(pos, refs, len), len);

@@ -82,6 +82,11 @@ enum stall {
     STALL_FLUSH,
 };
 
+/* Records of one size, one after another: each header up to `zeroed` is zero already. */
+struct run {
+    uint64_t next, size, zeroed;
+};
+
 struct sender {
     struct ring ring;
     struct lane *lane;
@@ -92,6 +97,7 @@ struct sender {
     uint64_t sent;
     uint32_t streak;
     uint64_t released; /* as last read */
+    struct run run;    /* of drafts; `size` is 0 after any other record */
     enum stall stall;
     uint64_t progress_at_stall;
     struct spin spin;

@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#define DRAFTS_AT_ONCE 16
+
 static struct reader reader_for(const ferry_pub *pub, ferry_chan *chan)
 {
     const uint32_t *wishes = chan->link->peer.wishes;
@@ -174,25 +176,18 @@ bool ferry__reader_drop_oldest(ferry_pub *pub, struct reader *reader)
     return false;
 }
 
-static NOINLINE int reserve_slowly(struct reader *reader, const struct range *range, size_t len,
-                                   void **slot)
+/* Puts the frame in one subscriber's ring, and takes one reference to its buffer if it succeeds. */
+static NOINLINE int post_slowly(struct reader *reader, const struct range *range,
+                                const struct frame_message *message, size_t len)
 {
     ferry_chan *chan = reader->chan;
     struct deadline deadline = deadline_in(reader->lossless ? FERRY_FOREVER : 0);
-    int err = ferry__chan_reserve(chan, len, range, 1, NULL, slot, &deadline);
-    if (err != -ETIMEDOUT || chan->tx.stall != STALL_RING)
-        return err;
-    ferry__chan_compact(chan);
-    return ferry__chan_reserve(chan, len, range, 1, NULL, slot, &deadline);
-}
-
-/* Puts the frame in one subscriber's ring, and takes one reference to its buffer if it succeeds. */
-static ALWAYS_INLINE int post(struct reader *reader, const struct range *range,
-                              const struct frame_message *message, size_t len)
-{
-    ferry_chan *chan = reader->chan;
-    void *slot = chan_lend_quickly(chan, range, len);
-    int err = slot ? 0 : reserve_slowly(reader, range, len, &slot);
+    void *slot;
+    int err = ferry__chan_reserve(chan, len, range, 1, NULL, &slot, &deadline);
+    if (err == -ETIMEDOUT && chan->tx.stall == STALL_RING) {
+        ferry__chan_compact(chan);
+        err = ferry__chan_reserve(chan, len, range, 1, NULL, &slot, &deadline);
+    }
     if (unlikely(err))
         return err;
     copy_bytes(slot, message, len);
@@ -243,11 +238,24 @@ void ferry__audience_send(ferry_pub *pub, ferry_buf *buf, struct frame_message *
     message->send_time = ferry_now();
 
     bool anyone_left = false;
-    for (size_t i = 0; i < count; i++) {
-        if (unlikely(post(&readers[i], &range, message, len))) {
-            could_not_post(pub, &readers[i]);
+    for (size_t next = 0; next < count;) {
+        struct draft drafts[DRAFTS_AT_ONCE];
+        size_t drafted = 0;
+        while (drafted < DRAFTS_AT_ONCE && next < count &&
+               chan_draft(readers[next].chan, &drafts[drafted], &range, len,
+                          !readers[next].lossless)) {
+            drafted++;
+            next++;
+        }
+        for (size_t i = 0; i < drafted; i++)
+            draft_write(&drafts[i], message, len);
+        if (likely(drafted == DRAFTS_AT_ONCE || next == count))
+            continue;
+        struct reader *reader = &readers[next++];
+        if (post_slowly(reader, &range, message, len)) {
+            could_not_post(pub, reader);
             ferry_buf_unref(buf);
-            anyone_left |= chan_peer_done(readers[i].chan);
+            anyone_left |= chan_peer_done(reader->chan);
         }
     }
     for (size_t i = 0; i < count; i++) {
