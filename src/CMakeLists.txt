@@ -4,13 +4,13 @@ add_library(ferry_objects OBJECT
   buf/buf.c buf/pool.c buf/region.c
   transport/address.c transport/shm_connect.c transport/shm_link.c transport/shm_listen.c
   transport/shm_wire.c transport/socket_file.c transport/transport.c
-  chan/attach.c chan/board.c chan/borrow.c chan/chan.c chan/export.c chan/import.c chan/loan.c chan/meet.c chan/parcel.c
+  chan/attach.c chan/board.c chan/borrow.c chan/chan.c chan/export.c chan/import.c chan/loan.c chan/meet.c chan/mock.c chan/parcel.c
   chan/poller.c chan/recall.c chan/recv.c chan/send.c
   worker/attendant.c worker/catalog.c worker/child.c worker/control.c worker/event.c worker/paths.c
   worker/queue.c worker/reap.c worker/runner.c worker/server.c worker/submit.c worker/task.c
   worker/wait.c worker/worker.c
   stream/alarm.c stream/audience.c stream/frame.c stream/layout.c stream/pub.c stream/pub_wait.c
-  stream/rhythm.c stream/sub.c stream/sub_wait.c
+  stream/rehearsal.c stream/rhythm.c stream/sub.c stream/sub_wait.c
   info/info.c info/look.c)
 set_target_properties(ferry_objects PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_include_directories(ferry_objects PRIVATE . ${PROJECT_SOURCE_DIR}/include)

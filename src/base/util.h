@@ -86,6 +86,12 @@ static inline void prefetch_to_write(const void *address)
 #endif
 }
 
+static inline void prefetch_range(const void *start, size_t len)
+{
+    for (size_t done = 0; done < len; done += CACHE_LINE)
+        __builtin_prefetch((const char *)start + done);
+}
+
 static inline void cpu_relax(void)
 {
 #if defined(__x86_64__)

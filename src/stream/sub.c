@@ -32,6 +32,7 @@ static int join(ferry_sub *sub, struct attempt *attempt, int64_t timeout_ns)
     sub->chan->maps_read_only = true;
     sub->publishers++;
     sub->heard = false;
+    sub->last_message = NULL;
     sub->retry_delay = 0;
     ferry__alarm_set_bell(&sub->alarm, &sub->chan->rx.lane->data_bell);
     return 0;
@@ -63,6 +64,7 @@ int ferry_sub_open(ferry_sub **out, const char *address, const ferry_sub_opts *o
     if (!sub)
         return fail_memory();
     sub->generation = ferry__generation;
+    sub->address = (char *)(sub + 1);
     copy_bytes(sub->address, address, len);
     sub->attempt = NO_ATTEMPT;
     ferry__alarm_init(&sub->alarm);
@@ -195,6 +197,8 @@ static ALWAYS_INLINE int take_frame(ferry_sub *sub, ferry_frame **out)
     if (unlikely(!ferry__frame_decode(sub->spare, sub->chan, &arrival)))
         return ferry__chan_offence(sub->chan, "it sent a frame that makes no sense");
     ferry__chan_finish(sub->chan, &arrival);
+    sub->last_message = arrival.data;
+    sub->last_message_len = arrival.len;
     account_for(sub, sub->spare);
     *out = sub->spare;
     sub->spare = NULL;
@@ -266,6 +270,7 @@ void ferry_sub_close(ferry_sub *sub)
     leave(sub);
     ferry__attempt_end(&sub->attempt);
     ferry__alarm_free(&sub->alarm);
+    ferry__sub_strike_stage(sub);
     free(sub->spare);
     free(sub);
 }

@@ -13,7 +13,10 @@ struct ferry_sub {
     bool heard;        /* from this publisher, so next_sequence is known */
     uint64_t in_a_row; /* frames that were there when asked for */
     uint64_t received, earlier_drops;
-    uint64_t publishers; /* so far */
+    uint64_t publishers;      /* so far */
+    const void *last_message; /* in the present publisher's ring, or NULL */
+    size_t last_message_len;
+    struct stage *stage;
     struct rhythm rhythm;
     struct alarm alarm;
 
@@ -24,7 +27,7 @@ struct ferry_sub {
     int64_t retry_delay; /* while looking for a publisher */
     uint64_t turn;       /* when ferry_sub_wait_any last chose it */
     uint32_t mark;       /* of its interrupt, during a wait */
-    char address[];
+    char *address;
 };
 
 /* Whether a receive would give a frame or an error. It leaves a publisher that has ended and looks
@@ -33,6 +36,10 @@ bool ferry__sub_is_ready(ferry_sub *sub);
 
 /* Waits until a receive is worth another try on one of them. -ETIMEDOUT sets no error text. */
 int ferry__subs_await(ferry_sub *const *subs, size_t count, struct deadline *deadline);
+
+/* rehearsal.c */
+void ferry__sub_rehearse(ferry_sub *sub);
+void ferry__sub_strike_stage(ferry_sub *sub);
 
 #define fail_no_frame() fail_plain(-ETIMEDOUT, "no frame arrived in time")
 

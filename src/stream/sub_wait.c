@@ -105,7 +105,7 @@ static int sleep_until(const struct group *group, struct deadline *deadline, boo
 
 static int64_t wake_time(const ferry_sub *sub)
 {
-    return sub->chan && sub->heard && !sub->opts.no_wake_ahead
+    return sub->chan && sub->last_message && !sub->opts.no_wake_ahead
                ? ferry__rhythm_wake_time(&sub->rhythm)
                : NEVER;
 }
@@ -125,6 +125,7 @@ static int wake_ahead_for(ferry_sub *sub, const struct group *group, struct dead
         return err;
 
     int64_t spin_end = ferry__rhythm_spin_end(&sub->rhythm, start);
+    ferry__sub_rehearse(sub);
     err = spin_until(group, spin_end < end ? spin_end : end);
     bool ran_out = err == -ETIMEDOUT && spin_end < end;
     ferry__rhythm_learn(&sub->rhythm,
