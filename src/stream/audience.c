@@ -27,7 +27,9 @@ static bool is_full(void *arg, size_t waiting)
 
 static void someone_joined(void *arg)
 {
-    ferry__bell_ring(&((ferry_pub *)arg)->bell);
+    ferry_pub *pub = arg;
+    pub->joined = true;
+    ferry__bell_ring(&pub->bell);
 }
 
 static void show_reader(const ferry_pub *pub, struct board *board, ferry_chan *chan)
@@ -120,6 +122,7 @@ void ferry__audience_update(ferry_pub *pub)
             pub->readers[kept++] = pub->readers[i];
     }
     pub->reader_count = kept;
+    pub->joined = false;
     while (ferry__listener_has_news(pub->listener)) {
         ferry_chan *chan;
         if (ferry_accept(pub->listener, &chan, 0))

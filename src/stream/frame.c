@@ -67,8 +67,6 @@ static int check_layout(const ferry_layout *layout, size_t frame_size)
 int ferry__frame_encode(const ferry_frame *frame, struct frame_message *message, size_t *len)
 {
     *len = SHORTEST_FRAME_MESSAGE;
-    if (!frame->described)
-        return 0;
     char *bytes = (char *)message;
     memcpy(bytes + *len, (const char *)&frame->info + offsetof(ferry_frame_info, id), OWN_PART);
     size_t end = message->layout.kind == FERRY_BYTES ? offsetof(struct frame_message, layout)

@@ -48,7 +48,7 @@ struct ferry_frame {
     ferry_frame_info info;
 };
 
-/* Fills `message` but for its sequence and time, and gives its length. */
+/* Fills `message` from a described frame, but for its sequence and time, and gives its length. */
 int ferry__frame_encode(const ferry_frame *frame, struct frame_message *message, size_t *len);
 
 /* Makes `frame`, from malloc, the received frame. False: the message is not a sound one. */

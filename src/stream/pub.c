@@ -292,11 +292,11 @@ int ferry_pub_send(ferry_pub *pub, ferry_frame *frame)
         return fail_plain(-EINVAL, "the frame is not an unsent one of this publisher; to pass a "
                                    "received frame on, adopt its buffer");
     struct frame_message message;
-    size_t len;
-    int err = ferry__frame_encode(frame, &message, &len);
+    size_t len = SHORTEST_FRAME_MESSAGE;
+    int err = frame->described ? ferry__frame_encode(frame, &message, &len) : 0;
     if (unlikely(err))
         return err;
-    if (unlikely(ferry__listener_has_news(pub->listener)))
+    if (unlikely(load_relaxed(&pub->joined)))
         ferry__audience_update(pub);
     ferry_buf *buf = frame->buf;
     message.sequence = load_relaxed(&pub->sent);

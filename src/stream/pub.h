@@ -44,7 +44,8 @@ struct want {
 
 struct ferry_pub {
     uint32_t generation;
-    bool started; /* it has had the subscribers that it was to wait for */
+    bool started;        /* it has had the subscribers that it was to wait for */
+    _Atomic bool joined; /* someone waits to be taken in */
     ferry_pool *pool;
     ferry_listener *listener;
     /* Changed under the monitor's lock, where the control thread reads them. */

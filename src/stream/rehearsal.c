@@ -40,6 +40,8 @@ void ferry__sub_rehearse(ferry_sub *sub)
     }
     ferry__chan_warm(sub->chan);
     prefetch_range(sub, offsetof(ferry_sub, note));
+    for (size_t i = 0; i < COUNT(sub->last_data); i++)
+        __builtin_prefetch(sub->last_data[i]);
     if (sub->spare)
         prefetch_range(sub->spare, sizeof *sub->spare);
 }

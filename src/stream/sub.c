@@ -197,6 +197,7 @@ static ALWAYS_INLINE int take_frame(ferry_sub *sub, ferry_frame **out)
     if (unlikely(!ferry__frame_decode(sub->spare, sub->chan, &arrival)))
         return ferry__chan_offence(sub->chan, "it sent a frame that makes no sense");
     ferry__chan_finish(sub->chan, &arrival);
+    sub->last_data[sub->received % 2] = arrival.views[0].data;
     sub->last_message = arrival.data;
     sub->last_message_len = arrival.len;
     account_for(sub, sub->spare);

@@ -16,6 +16,7 @@ struct ferry_sub {
     uint64_t publishers;      /* so far */
     const void *last_message; /* in the present publisher's ring, or NULL */
     size_t last_message_len;
+    const void *last_data[2]; /* of recent frames, for their pages; never read */
     struct stage *stage;
     struct rhythm rhythm;
     struct alarm alarm;
