@@ -34,6 +34,7 @@ endif()
 set(FERRY_LIB_DIR ${PROJECT_BINARY_DIR}/lib)
 set(FERRY_PRIVATE_DIR ${FERRY_LIB_DIR}/ferry)
 
+include(cmake/gpu.cmake)
 include(cmake/module.cmake)
 if(FERRY_TESTS)
   enable_testing()

@@ -171,6 +171,18 @@ static int show_reply(const struct call *call)
     return EXIT_SUCCESS;
 }
 
+static int write_from_gpu(ferry_buf *buf)
+{
+    size_t size = ferry_buf_size(buf);
+    ferry_buf *copy = NULL;
+    int status = ferry_buf_new(&copy, size, NULL) || ferry_buf_copy(copy, 0, buf, 0, size)
+                     ? fail("%s", ferry_error())
+                     : output_write(out_path, ferry_buf_data(copy), size);
+
+    ferry_buf_unref(copy);
+    return status;
+}
+
 static int write_buffer(const struct call *call)
 {
     ferry_buf *buf = call->reply.nbufs ? call->reply.bufs[0] : call->input;
@@ -178,6 +190,8 @@ static int write_buffer(const struct call *call)
     if (!buf)
         return fail("nothing for --out: %s returned no buffer and there is no --in",
                     call->function);
+    if (!ferry_buf_data(buf))
+        return write_from_gpu(buf);
     return output_write(out_path, ferry_buf_data(buf), ferry_buf_size(buf));
 }
 

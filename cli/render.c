@@ -98,8 +98,8 @@ static bool locate_plane(const struct renderer *renderer, ferry_frame *frame, si
 
     plane->sample_bytes = bits_of(to) > 8 ? 2 : 1;
     plane->shift = bits_of(to) - bits_of(from);
-    plane->first = (unsigned char *)ferry_frame_data(frame) + source->offset +
-                   (interleaved ? (index - 1) * plane->sample_bytes : 0);
+    plane->first =
+        renderer->bytes + source->offset + (interleaved ? (index - 1) * plane->sample_bytes : 0);
     plane->stride = source->stride;
     plane->step = (interleaved ? 2 : 1) * plane->sample_bytes;
     return true;
@@ -145,17 +145,40 @@ static void add_planes(struct renderer *renderer, ferry_frame *frame, struct pie
     }
 }
 
-static void add_frame_line(const char *note, ferry_frame *frame, struct pieces *out)
+static void add_frame_line(const struct renderer *renderer, const char *note, ferry_frame *frame,
+                           struct pieces *out)
 {
     size_t size = ferry_frame_size(frame), pixels = size;
 
     ferry_layout_size(&ferry_frame_describe(frame)->layout, &pixels);
-    const char *rest = (char *)ferry_frame_data(frame) + pixels;
+    const char *rest = (char *)renderer->bytes + pixels;
 
     add(out, Y4M_FRAME, strlen(Y4M_FRAME));
     if (is_y4m_header(note) && y4m_are_parameters(rest, size - pixels))
         add(out, rest, size - pixels);
     add(out, "\n", 1);
+}
+
+/* A frame on a GPU is copied down: even with a window, that is faster than reading it in place. */
+static int find_bytes(struct renderer *renderer, ferry_frame *frame)
+{
+    ferry_buf *buf = ferry_frame_buf(frame);
+    ferry_buf_info info;
+
+    ferry_buf_describe(buf, &info);
+    if (strcmp(info.device, "host") != 0) {
+        if (!renderer->download || ferry_buf_size(renderer->download) < info.size) {
+            ferry_buf_unref(renderer->download);
+            renderer->download = NULL;
+            if (ferry_buf_new(&renderer->download, info.size, NULL) < 0)
+                return fail("%s", ferry_error());
+        }
+        if (ferry_buf_copy(renderer->download, 0, buf, 0, info.size) < 0)
+            return fail("%s", ferry_error());
+        buf = renderer->download;
+    }
+    renderer->bytes = ferry_buf_data(buf);
+    return EXIT_SUCCESS;
 }
 
 int render_frame(struct renderer *renderer, const char *note, ferry_frame *frame,
@@ -164,6 +187,8 @@ int render_frame(struct renderer *renderer, const char *note, ferry_frame *frame
     const ferry_frame_info *info = ferry_frame_describe(frame);
 
     out->count = 0;
+    if (find_bytes(renderer, frame) != EXIT_SUCCESS)
+        return EXIT_FAILURE;
     if (!renderer->started) {
         if (start(renderer, note, info) != EXIT_SUCCESS)
             return EXIT_FAILURE;
@@ -172,13 +197,13 @@ int render_frame(struct renderer *renderer, const char *note, ferry_frame *frame
     if (!renderer->is_y4m) {
         if (is_y4m_header(note))
             return fail("the new publisher sends Y4M, which cannot follow the output so far");
-        add(out, ferry_frame_data(frame), ferry_frame_size(frame));
+        add(out, renderer->bytes, ferry_frame_size(frame));
         return EXIT_SUCCESS;
     }
     if (!fits(&renderer->picture, &info->layout))
         return fail("the frames changed from %s to %s, and one Y4M cannot hold both",
                     as_layout(&renderer->picture.layout).text, as_layout(&info->layout).text);
-    add_frame_line(note, frame, out);
+    add_frame_line(renderer, note, frame, out);
     add_planes(renderer, frame, out);
     return EXIT_SUCCESS;
 }
@@ -197,4 +222,5 @@ int render_end(struct renderer *renderer, const char *note, struct pieces *out)
 void renderer_free(struct renderer *renderer)
 {
     free(renderer->repacked);
+    ferry_buf_unref(renderer->download);
 }

@@ -23,6 +23,8 @@ struct renderer {
     struct y4m_picture picture;
     char header[Y4M_MAX_LINE + 1];
     unsigned char *repacked; /* room for one picture */
+    unsigned char *bytes;    /* the present frame's, on the host */
+    ferry_buf *download;     /* room for a frame from a GPU */
 };
 
 /* `note` is that of the frame's publisher. */

@@ -60,8 +60,6 @@ static int check_writable(const struct subscription *s, ferry_frame *frame)
         return fail("this stream is %s and standard output is a terminal; pipe it to a viewer, or "
                     "redirect it",
                     as_layout(layout).text);
-    if (ferry_frame_size(frame) > 0 && !ferry_frame_data(frame))
-        return fail("this stream's frames are in memory that the CPU cannot read");
     return EXIT_SUCCESS;
 }
 

@@ -6,3 +6,7 @@ endforeach()
 add_dependencies(example_call_function ferry-worker ferry_module_example)
 
 ferry_add_module(example_write_module write_module ${CMAKE_CURRENT_BINARY_DIR} write_module.c)
+
+if(CUDAToolkit_FOUND)
+  add_subdirectory(gpu)
+endif()

@@ -18,6 +18,25 @@ target_compile_options(ferry_objects PRIVATE -fno-plt -fno-semantic-interpositio
 set_source_files_properties(worker/paths.c PROPERTIES
   COMPILE_DEFINITIONS FERRY_INSTALLED_DIR="${CMAKE_INSTALL_FULL_LIBDIR}/ferry")
 
+target_sources(ferry_objects PRIVATE
+  device/device.c device/memory.c device/staging.c device/vector.c device/window.c
+  buf/cuda.c buf/opencl.c buf/pending.c buf/transfer.c resident/resident.c
+  stream/gate.c stream/slate.c worker/gpu.c)
+
+# Compiles a driver's sources if its headers were found, and else a file that says why there is none.
+function(add_driver name headers)
+  if(headers)
+    target_sources(ferry_objects PRIVATE device/${name}.c ${ARGN})
+    target_include_directories(ferry_objects SYSTEM PRIVATE ${headers})
+  else()
+    message(STATUS "ferry: building without ${name}")
+    target_sources(ferry_objects PRIVATE device/no_${name}.c)
+  endif()
+endfunction()
+add_driver(cuda "${cuda_include}" device/cuda_api.c)
+add_driver(opencl "${opencl_include}")
+add_driver(vulkan "${vulkan_include}")
+
 add_library(ferry SHARED $<TARGET_OBJECTS:ferry_objects>)
 add_library(ferry_static STATIC $<TARGET_OBJECTS:ferry_objects>)
 add_library(ferry::ferry ALIAS ferry)

@@ -11,9 +11,10 @@ typedef struct ferry_buf ferry_buf;
 typedef struct ferry_pool ferry_pool;
 
 typedef struct {
-    const char *device; /* NULL or "host" */
-    /* Peers can only read it, which the kernel enforces for all but wrapped memory. The creator of
-     * a new buffer still writes it; wrapped memory and descriptors are read-only to it too. */
+    const char *device; /* NULL, "host", "cuda:0" or "opencl:0": see cuda.h and opencl.h */
+    /* Peers can only read it, which the kernel enforces for all but wrapped and GPU memory. The
+     * creator of a new buffer still writes it; wrapped memory and descriptors are read-only to it
+     * too. */
     bool read_only;
     /* For ferry_buf_wrap: called once, on any thread, when ferry no longer needs the memory. It
      * must not call ferry or wait. */
@@ -35,7 +36,8 @@ FERRY_API int ferry_buf_from_fd(ferry_buf **out, int fd, uint64_t offset, size_t
 
 /* Makes a buffer of the caller's own memory, which must stay valid until the last reference goes;
  * a call that is still running may hold one, and opts->release tells when. Private memory cannot be
- * shared, so peers get copies, and what a call writes is copied back when it completes. */
+ * shared, so peers get copies, and what a call writes is copied back when it completes. With
+ * a CUDA device, `data` is that GPU's pointer, and is shared if it was allocated for export. */
 FERRY_API int ferry_buf_wrap(ferry_buf **out, void *data, size_t size, const ferry_buf_opts *opts);
 
 /* A new buffer for a range of `buf`, which it keeps alive. The caller owns the one reference.
@@ -48,7 +50,8 @@ FERRY_API ferry_buf *ferry_buf_ref(ferry_buf *buf);
 /* Drops a reference. Messages and calls that use the buffer are not affected. */
 FERRY_API void ferry_buf_unref(ferry_buf *buf);
 
-/* The CPU's pointer, valid while the caller holds a reference. */
+/* The CPU's pointer, valid while the caller holds a reference. On a GPU it is NULL unless the
+ * buffer is mapped (ferry_buf_map). */
 FERRY_API void *ferry_buf_data(ferry_buf *buf);
 FERRY_API size_t ferry_buf_size(const ferry_buf *buf);
 
@@ -58,6 +61,10 @@ FERRY_API int ferry_buf_write(ferry_buf *buf, size_t offset, const void *src, si
 FERRY_API int ferry_buf_read(ferry_buf *buf, size_t offset, void *dst, size_t len);
 FERRY_API int ferry_buf_copy(ferry_buf *dst, size_t dst_offset, ferry_buf *src, size_t src_offset,
                              size_t len);
+
+/* Waits for the GPU work that holds the buffer (ferry_cuda_hold), as the three calls above do by
+ * themselves: for access through a pointer. */
+FERRY_API int ferry_buf_wait(ferry_buf *buf);
 
 /* Seals a buffer's memory against new writers, for good: whoever is sent it from now on can only
  * read. Processes that have it mapped for writing, the caller too, still can write. -ENOTSUP: it is
@@ -91,7 +98,7 @@ FERRY_API void ferry_buf_describe(const ferry_buf *buf, ferry_buf_info *info);
  * copies; once that one has closed, the next takes its place, with fresh memory. Sizes are rounded
  * up, to 64 bytes or by at most a quarter. Any thread may use a pool. */
 typedef struct {
-    const char *device; /* NULL or "host" */
+    const char *device; /* as in ferry_buf_opts */
     size_t limit;       /* the most memory that it holds, in bytes; default: no limit */
     bool any_peer;      /* share with every peer, and let peers pass its buffers on */
     bool read_only;     /* peers can only read, enforced by the kernel */

@@ -6,10 +6,13 @@
 #include <ferry/base.h>
 #include <ferry/buf.h>
 #include <ferry/chan.h>
+#include <ferry/cuda.h>
 #include <ferry/info.h>
 #include <ferry/layout.h>
 #include <ferry/look.h>
+#include <ferry/opencl.h>
 #include <ferry/poller.h>
+#include <ferry/resident.h>
 #include <ferry/server.h>
 #include <ferry/stream.h>
 #include <ferry/worker.h>

@@ -16,7 +16,8 @@ typedef struct {
 /* The fact and its strings are valid until the callback returns. */
 typedef void ferry_fact_fn(const ferry_fact *fact, void *user);
 
-/* Calls `fn` on this thread for each fact, section by section. Any thread. */
+/* Calls `fn` on this thread for each fact, section by section. Any thread. It starts the GPUs'
+ * drivers, which a child that is forked later cannot use. */
 FERRY_API void ferry_info(ferry_fact_fn *fn, void *user);
 
 #endif

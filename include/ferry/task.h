@@ -6,6 +6,7 @@
 #define FERRY_TASK_H
 
 #include <ferry/base.h>
+#include <ferry/handles.h>
 
 #define FERRY_MODULE_ABI 1
 #define FERRY_MAX_RETURNED 16 /* buffers from one call */
@@ -18,10 +19,11 @@ typedef struct ferry_host ferry_host;
 typedef int ferry_function(ferry_task *task);
 
 typedef struct {
-    void *data;
-    size_t len;
+    void *data; /* NULL for a buffer on a GPU */
+    size_t len; /* of a buffer on a GPU, 0 until ferry_task_cuda */
     unsigned access;
-    uint64_t reserved[3];
+    void *device_data; /* for kernels (ferry_task_cuda); NULL if they cannot reach it */
+    uint64_t reserved[2];
 } ferry_task_buf;
 
 struct ferry_task {
@@ -44,7 +46,8 @@ typedef struct {
     size_t len;
     ferry_buf *buf; /* for programs that link ferry; the reference is this struct's */
     const ferry_host *host;
-    uint64_t reserved[4];
+    void *device_data; /* as in ferry_task_buf */
+    uint64_t reserved[3];
 } ferry_held;
 
 /* The worker's side of the calls below. It only ever grows at the end. */
@@ -57,6 +60,9 @@ struct ferry_host {
     bool (*cancelled)(const ferry_task *task);
     uint32_t (*worker_index)(const ferry_task *task);
     int64_t (*now)(void);
+    int (*cuda)(ferry_task *task, ferry_cuda_stream *stream);
+    int (*cuda_alloc)(ferry_task *task, size_t size, unsigned access, ferry_held *out);
+    int (*opencl)(ferry_task *task, const char *device, ferry_cl_queue *queue);
 };
 
 /* Keeps task->bufs[index] beyond the call. If the caller's buffer was copied, this is the copy. */
@@ -107,6 +113,30 @@ static inline uint32_t ferry_task_worker_index(const ferry_task *task)
 static inline int64_t ferry_task_clock(const ferry_task *task)
 {
     return task->host->now();
+}
+
+/* Makes this a call on a GPU: that of its first device buffer, else cuda:0. The device becomes the
+ * thread's, each buffer gets its `device_data`, and the call completes when the work on `*stream`,
+ * the queue's own, does. If this fails, so does the call. A call with a buffer on a GPU fails with
+ * -ENOTSUP unless its function calls this. */
+static inline int ferry_task_cuda(ferry_task *task, ferry_cuda_stream *stream)
+{
+    return task->host->cuda(task, stream);
+}
+
+/* ferry_task_alloc on that GPU. It lasts at least until the call completes. `access` is what those
+ * it is returned to may do. */
+static inline int ferry_task_cuda_alloc(ferry_task *task, size_t size, unsigned access,
+                                        ferry_held *out)
+{
+    return task->host->cuda_alloc(task, size, access, out);
+}
+
+/* As ferry_task_cuda, on an OpenCL device (NULL is "opencl:0"). Each `device_data` is a cl_mem, and
+ * those that the call writes are synchronised to the host at its end. */
+static inline int ferry_task_opencl(ferry_task *task, const char *device, ferry_cl_queue *queue)
+{
+    return task->host->opencl(task, device, queue);
 }
 
 #endif

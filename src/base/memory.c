@@ -147,3 +147,12 @@ int ferry__map(void **out, int fd, size_t size, bool writable, bool populate)
     *out = memory;
     return 0;
 }
+
+int ferry__reserve_addresses(void **out, size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED)
+        return fail_errno("cannot reserve %zu bytes of addresses", size);
+    *out = memory;
+    return 0;
+}

@@ -15,4 +15,7 @@ bool ferry__memfd_is_fixed(int fd);
 /* Maps the start of a descriptor, shared. `populate` takes the page faults now, in one go. */
 int ferry__map(void **out, int fd, size_t size, bool writable, bool populate);
 
+/* Takes addresses that nothing else has, and that fault if touched; munmap gives them back. */
+int ferry__reserve_addresses(void **out, size_t size);
+
 #endif

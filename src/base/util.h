@@ -52,6 +52,11 @@ static inline bool range_fits(uint64_t offset, uint64_t len, uint64_t size)
     return offset <= size && len <= size - offset;
 }
 
+static inline bool ranges_overlap(const void *a, size_t a_len, const void *b, size_t b_len)
+{
+    return (uintptr_t)a < (uintptr_t)b + b_len && (uintptr_t)b < (uintptr_t)a + a_len;
+}
+
 /* memcpy for a destination that another core reads next. */
 void ferry__copy_long(void *dst, const void *src, size_t len);
 

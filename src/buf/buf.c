@@ -1,7 +1,9 @@
 #include "buf/buf.h"
 
 #include "base/error.h"
+#include "buf/pending.h"
 #include "buf/pool.h"
+#include "buf/transfer.h"
 
 #include <stdlib.h>
 
@@ -22,13 +24,6 @@ struct wrapper {
     void (*release)(void *user);
     void *user;
 };
-
-int ferry__buf_check_device(const char *device)
-{
-    if (device && strcmp(device, "host") != 0)
-        return fail(-ENODEV, "there is no device \"%s\"; `ferry info` lists the devices", device);
-    return 0;
-}
 
 int ferry__buf_check_range(const ferry_buf *buf, size_t offset, size_t len)
 {
@@ -63,9 +58,10 @@ int ferry_buf_new(ferry_buf **out, size_t size, const ferry_buf_opts *opts)
 {
     opts = opts ? opts : &default_opts;
     struct region *region;
-    int err = ferry__buf_check_device(opts->device);
+    struct device *device;
+    int err = ferry__device_for_memory(&device, opts->device);
     if (!err)
-        err = ferry__region_new(&region, "ferry-buffer", size);
+        err = ferry__region_new_on(&region, device, "ferry-buffer", size);
     if (err)
         return err;
     if (opts->read_only && (err = ferry__region_seal(region))) {
@@ -80,7 +76,10 @@ int ferry_buf_from_fd(ferry_buf **out, int fd, uint64_t offset, size_t size,
 {
     opts = opts ? opts : &default_opts;
     struct region *region;
-    int err = ferry__buf_check_device(opts->device);
+    struct device *device;
+    int err = ferry__device_for_memory(&device, opts->device);
+    if (!err && device)
+        err = fail_plain(-ENOTSUP, "a descriptor makes a host buffer; wrap a device's memory");
     if (!err)
         err = ferry__region_from_fd(&region, fd, offset, size, opts->read_only);
     return err ? err : from_region(out, region, offset, size ? size : region->size - offset);
@@ -89,6 +88,8 @@ int ferry_buf_from_fd(ferry_buf **out, int fd, uint64_t offset, size_t size,
 static void dispose_wrapper(ferry_buf *buf)
 {
     struct wrapper *wrapper = container_of(buf, struct wrapper, buf);
+    if (buf->region)
+        ferry__region_unpin(buf->region);
     if (wrapper->release)
         wrapper->release(wrapper->user);
     free(wrapper);
@@ -97,7 +98,8 @@ static void dispose_wrapper(ferry_buf *buf)
 int ferry_buf_wrap(ferry_buf **out, void *data, size_t size, const ferry_buf_opts *opts)
 {
     opts = opts ? opts : &default_opts;
-    int err = ferry__buf_check_device(opts->device);
+    struct device *device;
+    int err = ferry__device_for_memory(&device, opts->device);
     if (err)
         return err;
     if (!data && size)
@@ -105,7 +107,15 @@ int ferry_buf_wrap(ferry_buf **out, void *data, size_t size, const ferry_buf_opt
     struct wrapper *wrapper = malloc(sizeof *wrapper);
     if (!wrapper)
         return fail_memory();
-    buf_init(&wrapper->buf, NULL, data, size, opts->read_only ? BUF_READ_ONLY : 0, dispose_wrapper);
+    struct region *region = NULL;
+    if (device && (err = ferry__region_wrap(&region, device, data, size, opts->read_only))) {
+        free(wrapper);
+        return err;
+    }
+    if (region)
+        data = region->base + ((char *)data - region->memory->address);
+    buf_init(&wrapper->buf, region, data, size, BUF_WRAPPED | (opts->read_only ? BUF_READ_ONLY : 0),
+             dispose_wrapper);
     wrapper->release = opts->release;
     wrapper->user = opts->user;
     *out = &wrapper->buf;
@@ -146,7 +156,7 @@ void ferry_buf_unref(ferry_buf *buf)
 
 void *ferry_buf_data(ferry_buf *buf)
 {
-    return buf->data;
+    return unlikely(buf_memory(buf)) ? ferry__region_window(buf->region, buf->data) : buf->data;
 }
 
 size_t ferry_buf_size(const ferry_buf *buf)
@@ -154,11 +164,17 @@ size_t ferry_buf_size(const ferry_buf *buf)
     return buf->size;
 }
 
-static int check_access(const ferry_buf *buf, size_t offset, size_t len, unsigned access)
+int ferry__buf_check_access(const ferry_buf *buf, size_t offset, size_t len, unsigned access)
 {
     if (access == FERRY_WRITE && (buf->flags & BUF_READ_ONLY))
         return fail_plain(-EROFS, "the buffer is read-only");
     return ferry__buf_check_range(buf, offset, len);
+}
+
+static int begin_access(ferry_buf *buf, size_t offset, size_t len, unsigned access)
+{
+    int err = ferry__buf_check_access(buf, offset, len, access);
+    return err ? err : pending_await(buf, offset, len, access);
 }
 
 static void sync_cpu(ferry_buf *buf, unsigned access, bool begin)
@@ -179,7 +195,9 @@ static void move(ferry_buf *dst_buf, void *dst, ferry_buf *src_buf, const void *
 
 int ferry_buf_write(ferry_buf *buf, size_t offset, const void *src, size_t len)
 {
-    int err = check_access(buf, offset, len, FERRY_WRITE);
+    int err = begin_access(buf, offset, len, FERRY_WRITE);
+    if (!err && len && buf_memory(buf))
+        return ferry__device_write(buf, offset, src, len);
     if (!err && len)
         move(buf, buf->data + offset, NULL, src, len);
     return err;
@@ -187,7 +205,9 @@ int ferry_buf_write(ferry_buf *buf, size_t offset, const void *src, size_t len)
 
 int ferry_buf_read(ferry_buf *buf, size_t offset, void *dst, size_t len)
 {
-    int err = check_access(buf, offset, len, FERRY_READ);
+    int err = begin_access(buf, offset, len, FERRY_READ);
+    if (!err && len && buf_memory(buf))
+        return ferry__device_read(buf, offset, dst, len);
     if (!err && len)
         move(NULL, dst, buf, buf->data + offset, len);
     return err;
@@ -195,17 +215,24 @@ int ferry_buf_read(ferry_buf *buf, size_t offset, void *dst, size_t len)
 
 int ferry_buf_copy(ferry_buf *dst, size_t dst_offset, ferry_buf *src, size_t src_offset, size_t len)
 {
-    int err = check_access(dst, dst_offset, len, FERRY_WRITE);
+    int err = begin_access(dst, dst_offset, len, FERRY_WRITE);
     if (!err)
-        err = check_access(src, src_offset, len, FERRY_READ);
+        err = begin_access(src, src_offset, len, FERRY_READ);
+    if (!err && len && (buf_memory(dst) || buf_memory(src)))
+        return ferry__device_copy(dst, dst_offset, src, src_offset, len);
     if (!err && len)
         move(dst, dst->data + dst_offset, src, src->data + src_offset, len);
     return err;
 }
 
+int ferry_buf_wait(ferry_buf *buf)
+{
+    return pending_await(buf, 0, buf->size, FERRY_WRITE);
+}
+
 int ferry_buf_seal(ferry_buf *buf)
 {
-    if (!buf->region)
+    if (buf->flags & BUF_WRAPPED)
         return fail_plain(-ENOTSUP, "wrapped memory cannot be sealed; wrap it with read_only");
     if (buf->flags & BUF_RECYCLED)
         return fail_plain(-ENOTSUP,
@@ -224,7 +251,7 @@ static ferry_sharing sharing_of(const ferry_buf *buf)
 
 static const char *sentence_for(const ferry_buf *buf, ferry_sharing sharing)
 {
-    if (sharing == FERRY_COPIED && buf->region)
+    if (sharing == FERRY_COPIED && !(buf->flags & BUF_WRAPPED))
         return "its descriptor was given up near the descriptor limit, so every peer gets a copy; "
                "raise the limit (ulimit -n), or have its owner use a pool";
     return sharing_sentences[sharing];
@@ -243,7 +270,7 @@ void ferry_buf_describe(const ferry_buf *buf, ferry_buf_info *info)
 {
     *info = (ferry_buf_info){
         .size = buf->size,
-        .device = "host",
+        .device = buf_memory(buf) ? ferry__memory_device_name(buf_memory(buf)) : "host",
         .writable = !(buf->flags & BUF_READ_ONLY),
         .peers_read_only = buf_peers_read_only(buf),
         .sharing = sharing_of(buf),

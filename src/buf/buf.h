@@ -9,6 +9,7 @@
 #define BUF_RECYCLED 2u  /* its memory will be reused, so a peer must say when it has finished */
 #define BUF_ONE_PEER 4u  /* its descriptor holds memory that is not for everyone */
 #define BUF_BORROWED 8u  /* a peer waits for it to come back */
+#define BUF_WRAPPED 16u  /* the memory is the user's */
 
 struct ferry_buf {
     _Atomic uint32_t refs;
@@ -44,6 +45,12 @@ static inline void buf_init(ferry_buf *buf, struct region *region, char *data, s
     buf->dispose = dispose;
 }
 
+/* NULL unless the buffer is on a device. */
+static inline struct device_memory *buf_memory(const ferry_buf *buf)
+{
+    return buf->region ? buf->region->memory : NULL;
+}
+
 static inline bool buf_peers_read_only(const ferry_buf *buf)
 {
     return (buf->flags & BUF_READ_ONLY) || (buf->region && load_relaxed(&buf->region->sealed));
@@ -55,7 +62,7 @@ const char *ferry__buf_why_copied(ferry_buf *buf, const struct peer *peer);
 /* -ERANGE unless the range lies in the buffer. */
 int ferry__buf_check_range(const ferry_buf *buf, size_t offset, size_t len);
 
-/* -ENODEV unless `device` names the host. */
-int ferry__buf_check_device(const char *device);
+/* The same, and -EROFS if `access` writes a read-only buffer. */
+int ferry__buf_check_access(const ferry_buf *buf, size_t offset, size_t len, unsigned access);
 
 #endif

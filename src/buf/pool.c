@@ -44,6 +44,7 @@ struct ferry_pool {
     struct lock lock;
     uint32_t generation;
     ferry_pool_opts opts;
+    struct device *device; /* NULL for the host */
     _Atomic uint64_t peer;
     struct list slabs;    /* those not retired */
     _Atomic size_t bytes; /* in them */
@@ -217,8 +218,9 @@ static void retire_idle(ferry_pool *pool, bool spare_recent, struct list *doomed
     list_each (slab, &pool->slabs, struct slab, node) {
         if (!slab->in_use && !(spare_recent && slab->used_lately)) {
             /* Frees the pages now, although a peer may be slow to unmap them. */
-            fallocate(slab->region->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
-                      (off_t)slab->region->size);
+            if (!pool->device)
+                fallocate(slab->region->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                          (off_t)slab->region->size);
             retire(slab, doomed);
         } else {
             slab->used_lately = false;
@@ -231,7 +233,7 @@ static int new_slab(struct slab **out, ferry_pool *pool, size_t size, size_t cou
     struct slab *slab = calloc(1, sizeof *slab + count * sizeof slab->slots[0]);
     if (!slab)
         return fail_memory();
-    int err = ferry__region_new(&slab->region, "ferry-pool", count * size);
+    int err = ferry__region_new_on(&slab->region, pool->device, "ferry-pool", count * size);
     if (!err && pool->opts.read_only && (err = ferry__region_seal(slab->region)))
         ferry__region_unpin(slab->region);
     if (err) {
@@ -286,7 +288,8 @@ int ferry__pool_grow(ferry_pool *pool, size_t size, ferry_buf **out)
     if (!buf) {
         if (room_under_limit(pool) < each)
             retire_idle(pool, false, &doomed);
-        size_t count = max_u64(class_of(pool, size)->slots, SMALLEST_SLAB / each);
+        size_t smallest = pool->device ? pool->device->page_size : SMALLEST_SLAB;
+        size_t count = max_u64(class_of(pool, size)->slots, smallest / each);
         count = max_u64(1, min_u64(count, min_u64(MOST_SLOTS, LARGEST_SLAB / each)));
         count = min_u64(count, room_under_limit(pool) / each);
         err = count ? add_slab(pool, each, count)
@@ -356,7 +359,8 @@ void ferry__pool_dedicate(ferry_pool *pool)
 
 int ferry_pool_open(ferry_pool **out, const ferry_pool_opts *opts)
 {
-    int err = opts ? ferry__buf_check_device(opts->device) : 0;
+    struct device *device;
+    int err = ferry__device_for_memory(&device, opts ? opts->device : NULL);
     if (err)
         return err;
     ferry_pool *pool = calloc(1, sizeof *pool);
@@ -364,6 +368,7 @@ int ferry_pool_open(ferry_pool **out, const ferry_pool_opts *opts)
         return fail_memory();
     pool->lock = (struct lock)LOCK_INIT;
     pool->generation = ferry__generation;
+    pool->device = device;
     if (opts)
         pool->opts = *opts;
     if (!pool->opts.limit)

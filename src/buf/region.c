@@ -63,7 +63,9 @@ static int install(struct region **out, const struct region *plan, bool populate
     if (!region)
         return fail_memory();
     void *base;
-    int err = ferry__map(&base, plan->fd, mapped_size(plan), plan->writable, populate);
+    int err = plan->memory
+                  ? ferry__reserve_addresses(&base, mapped_size(plan))
+                  : ferry__map(&base, plan->fd, mapped_size(plan), plan->writable, populate);
     if (err) {
         free(region);
         return err;
@@ -96,6 +98,49 @@ int ferry__region_new(struct region **out, const char *name, size_t size)
     if (err)
         close(fd);
     return err;
+}
+
+/* All descriptors of a driver share one inode, so the tag stands in for it. */
+static struct region plan_on_device(const struct memory_tag *tag, int fd, size_t size,
+                                    bool writable)
+{
+    return (struct region){.fd = fd,
+                           .kind = REGION_DEVICE,
+                           .size = size,
+                           .writable = writable,
+                           .sealed = !writable,
+                           .inode = tag->id};
+}
+
+/* Takes `memory`, even if it fails. */
+static int install_own(struct region **out, struct device_memory *memory, size_t size)
+{
+    struct region plan = plan_on_device(&memory->tag, memory->fd, size, memory->writable);
+    plan.memory = memory;
+    int err = install(out, &plan, false);
+    if (err)
+        ferry__memory_free(memory);
+    return err;
+}
+
+int ferry__region_new_on(struct region **out, struct device *device, const char *name, size_t size)
+{
+    struct device_memory *memory;
+    if (!device)
+        return ferry__region_new(out, name, size);
+    int err = ferry__memory_new(&memory, device, size);
+    return err ? err : install_own(out, memory, size);
+}
+
+int ferry__region_wrap(struct region **out, struct device *device, void *address, size_t size,
+                       bool read_only)
+{
+    struct device_memory *memory;
+    int err = ferry__memory_wrap(&memory, device, address, size);
+    if (err)
+        return err;
+    memory->writable = !read_only;
+    return install_own(out, memory, memory->size);
 }
 
 int ferry__region_from_fd(struct region **out, int fd, uint64_t offset, size_t len, bool read_only)
@@ -140,11 +185,24 @@ static struct region *ref_twin(const struct region *plan)
     return twin;
 }
 
-int ferry__region_import(struct region **out, bool *is_new, int fd, uint64_t size, bool read_only,
-                         bool accept_files)
+static int install_peers(struct region **out, struct region *plan, const struct memory_tag *tag)
 {
-    struct region plan;
-    if (inspect(&plan, fd) || (plan.kind == REGION_FILE ? !accept_files : size > plan.size))
+    int err = ferry__memory_import(&plan->memory, tag, plan->fd, plan->size, plan->writable);
+    if (!err && (err = install(out, plan, false))) {
+        plan->memory->fd = -1;
+        ferry__memory_free(plan->memory);
+    }
+    return err;
+}
+
+int ferry__region_import(struct region **out, bool *is_new, int fd, uint64_t size, bool read_only,
+                         bool accept_files, const struct memory_tag *tag)
+{
+    /* What a device's descriptor holds is for its driver to check, at first use. */
+    struct region plan = plan_on_device(tag, fd, size, !read_only);
+    if (tag->id
+            ? size > LARGEST_DEVICE_MEMORY
+            : inspect(&plan, fd) || (plan.kind == REGION_FILE ? !accept_files : size > plan.size))
         return fail_plain(-EPROTO, "it sent a descriptor that is not safe to map");
     plan.size = size;
     plan.writable &= !read_only;
@@ -152,7 +210,7 @@ int ferry__region_import(struct region **out, bool *is_new, int fd, uint64_t siz
     struct region *twin = ref_twin(&plan);
     *is_new = !twin;
     if (!twin)
-        return install(out, &plan, false);
+        return tag->id ? install_peers(out, &plan, tag) : install(out, &plan, false);
     close(fd);
     *out = twin;
     return 0;
@@ -171,7 +229,7 @@ bool ferry__region_shed_descriptor(struct region *region)
 
 int ferry__region_seal(struct region *region)
 {
-    if (!region->sealed && fcntl(region->fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE))
+    if (!region->sealed && !region->memory && fcntl(region->fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE))
         return fail(-ENOTSUP, "this buffer's descriptor takes no seals: only a memfd made with "
                               "MFD_ALLOW_SEALING does");
     region->sealed = true;
@@ -229,8 +287,13 @@ void ferry__region_unref(struct region *region)
     }
     ferry__unlock_global(LOCK_REGIONS);
     if (last) {
+        if (region->pinned_at && !ferry__devices_inherited())
+            region->pinned_by->driver->unpin(region->pinned_by, region->base);
         munmap(region->base, mapped_size(region));
-        ferry__close(&region->fd);
+        if (region->memory)
+            ferry__memory_free(region->memory);
+        else
+            ferry__close(&region->fd);
         free(region);
     }
 }

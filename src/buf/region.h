@@ -4,17 +4,22 @@
  * cycles. `refs` keeps the mapping. `pins` keeps peers' mappings: when it falls to zero, every peer
  * that was sent the region is told to forget it. Buffers pin; of the channels that received a
  * region, only the one that brought it here does. Pins therefore only run from an older mapping to
- * a newer. */
+ * a newer.
+ *
+ * A region on a device has host addresses too, though only as names for its bytes: they fault if
+ * touched. So ranges are cut, sent and compared alike wherever they are. */
 #ifndef FERRY_BUF_REGION_H
 #define FERRY_BUF_REGION_H
 
 #include "base/list.h"
+#include "device/device.h"
 
 #include <sys/types.h>
 
 enum region_kind {
     REGION_MEMFD, /* sealed against shrinking */
     REGION_DMA_BUF,
+    REGION_DEVICE,
     REGION_FILE, /* may shrink under a mapping */
 };
 
@@ -23,8 +28,11 @@ struct region {
     enum region_kind kind;
     char *base;
     size_t size;
-    bool writable;       /* this mapping */
-    _Atomic bool sealed; /* against new writers */
+    bool writable;                /* this mapping */
+    _Atomic bool sealed;          /* against new writers */
+    struct device_memory *memory; /* NULL on the host; it owns `fd` */
+    _Atomic(char *) pinned_at;    /* a host region's address on devices, once they have used it */
+    struct device *pinned_by;
     _Atomic uint32_t pins;
     _Atomic uint64_t serial; /* unique, and renewed whenever peers forget the region */
     /* Under LOCK_REGIONS. */
@@ -44,6 +52,13 @@ struct share {
 /* Allocates a region of zeroes, and gives the caller one pin. */
 int ferry__region_new(struct region **out, const char *name, size_t size);
 
+/* The same on a device, or on the host if that is NULL. */
+int ferry__region_new_on(struct region **out, struct device *device, const char *name, size_t size);
+
+/* Wraps the allocation that holds a range of a device's memory, and gives the caller one pin. */
+int ferry__region_wrap(struct region **out, struct device *device, void *address, size_t size,
+                       bool read_only);
+
 /* Maps all of a user's descriptor, which must hold the given range, and gives the caller one pin.
  * `fd` stays the caller's. */
 int ferry__region_from_fd(struct region **out, int fd, uint64_t offset, size_t len, bool read_only);
@@ -51,7 +66,7 @@ int ferry__region_from_fd(struct region **out, int fd, uint64_t offset, size_t l
 /* Maps `size` bytes of a peer's descriptor, and takes `fd` if it succeeds. The caller gets a pin if
  * `*is_new`, and a ref if the process had this memory already. -EPROTO: it is not safe to map. */
 int ferry__region_import(struct region **out, bool *is_new, int fd, uint64_t size, bool read_only,
-                         bool accept_files);
+                         bool accept_files, const struct memory_tag *tag);
 
 /* Closes the descriptor of a memfd that only the caller's pin holds. The mapping stays. */
 bool ferry__region_shed_descriptor(struct region *region);

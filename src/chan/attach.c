@@ -1,4 +1,5 @@
 /* Putting buffers on a message: by number where the peer may map them, and as copies where not. */
+#include "buf/pending.h"
 #include "chan/chan.h"
 
 /* A sender with this much copied and not yet received waits. */
@@ -114,17 +115,24 @@ int ferry__attach(ferry_chan *chan, struct wire_ref *wire, const struct range *r
                   struct receipt *receipt)
 {
     unsigned flags = buf_peers_read_only(range->buf) ? REF_READ_ONLY : 0;
+    unsigned access = range->access ? range->access : flags ? FERRY_READ : FERRY_WRITE;
+    int err = range->handed_over ? 0 : buf_settle(range->buf, range->offset, range->len, access);
+    if (unlikely(err))
+        return err;
     const char *why = range->handed_over ? NULL : ferry__chan_why_copied(chan, range->buf);
     receipt->copy = NULL;
     if (likely(!why))
         return name_range(chan, wire, range, flags, receipt);
 
-    int err = attach_blank(chan, wire, *range, flags, receipt);
+    err = attach_blank(chan, wire, *range, flags, receipt);
     if (err)
         return err;
     count_up(&chan->tx.copies.bufs, 1);
     store_relaxed(&chan->tx.copies.why, why);
-    return ferry_buf_read(range->buf, range->offset, receipt->copy->data, range->len);
+    err = ferry_buf_read(range->buf, range->offset, receipt->copy->data, range->len);
+    if (unlikely(err))
+        ferry__detach(chan, wire, 1);
+    return err;
 }
 
 /* The references are read back from the ring. A peer that changed them can only end its own loans

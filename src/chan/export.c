@@ -92,8 +92,9 @@ static int give_descriptor(ferry_chan *chan, struct region *region, uint32_t num
     struct exports *exports = &chan->tx.exports;
     uint32_t unread = exports->handles_given - load_relaxed(&chan->tx.lane->handles_taken);
     exports->may_give |= unread < exports->most_unread;
-    struct handle handle = {region->fd, number, region->writable ? 0 : HANDLE_READ_ONLY,
-                            region->size};
+    bool writable = region->writable && !load_relaxed(&region->sealed);
+    struct handle handle = {region->fd, number, writable ? 0 : HANDLE_READ_ONLY, region->size,
+                            region->memory ? region->memory->tag : (struct memory_tag){0}};
     int err = exports->may_give ? chan->link->transport->give(chan->link, &handle) : -EAGAIN;
     if (err == -EAGAIN) {
         ask_for_chores(chan);

@@ -134,7 +134,7 @@ static NOINLINE int map_import(ferry_chan *chan, uint32_t number)
     bool is_new;
     int err = ferry__region_import(&import->region, &is_new, handle->fd, handle->size,
                                    (handle->flags & HANDLE_READ_ONLY) || chan->maps_read_only,
-                                   chan->accepts_files);
+                                   chan->accepts_files, &handle->tag);
     if (err == -EPROTO)
         return ferry__chan_offence(chan, "it sent a descriptor that is not safe to map");
     if (err)

@@ -152,6 +152,9 @@ static int resolve_refs(ferry_chan *chan, uint64_t header, struct arrival *arriv
 
     arrival->count = refs - arrival->spilled;
     if (arrival->spilled) {
+        const struct region *region = arrival->views[refs - 1].region;
+        if (unlikely(region && region->memory))
+            return ferry__chan_offence(chan, "it put a message's bytes on a GPU");
         arrival->data = arrival->views[refs - 1].data;
         arrival->len = arrival->data ? arrival->views[refs - 1].len : 0;
     }

@@ -1,4 +1,6 @@
 #include "chan/chan.h"
+#include "device/vector.h"
+#include "device/window.h"
 #include "transport/address.h"
 #include "transport/shm_wire.h"
 #include "worker/paths.h"
@@ -53,6 +55,34 @@ static void tell_transports(const struct report *report)
     tell(report, "transport", ferry__shm.name, usable, text);
 }
 
+static void tell_window(const struct report *report, struct device *device)
+{
+    char name[32], text[ERROR_TEXT_MAX];
+    bool offered = ferry__window_probe(device) == 0;
+    snprintf(name, sizeof name, "%s/window", device->name);
+    if (offered)
+        snprintf(text, sizeof text, "the CPU maps its memory through Vulkan, and copies with %s",
+                 ferry__vectors()->name);
+    else
+        snprintf(text, sizeof text, "short transfers take the copy engine: %s", ferry_error());
+    tell(report, "device", name, offered, text);
+}
+
+static void tell_devices(const struct report *report, const char *name, const struct driver *driver)
+{
+    struct device *const *devices;
+    unsigned count = 0;
+    if (driver->start(&devices, &count)) {
+        tell(report, "device", name, false, ferry_error());
+        return;
+    }
+    for (unsigned i = 0; i < count; i++) {
+        tell(report, "device", devices[i]->name, true, devices[i]->properties);
+        if (driver->allocate)
+            tell_window(report, devices[i]);
+    }
+}
+
 static void tell_capabilities(const struct report *report)
 {
     int pidfd = (int)syscall(SYS_pidfd_open, getpid(), 0);
@@ -105,6 +135,8 @@ void ferry_info(ferry_fact_fn *fn, void *user)
     tell_versions(&report);
     tell_transports(&report);
     tell(&report, "device", "host", true, "sealed memfds, files and dma-bufs");
+    tell_devices(&report, "cuda", &ferry__cuda);
+    tell_devices(&report, "opencl", &ferry__opencl);
     tell_capabilities(&report);
     tell_limits(&report);
 }

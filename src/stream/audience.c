@@ -1,5 +1,6 @@
 /* A publisher's subscribers: who they are, sending to them, and dropping for those that lag. */
 #include "base/log.h"
+#include "stream/order.h"
 #include "stream/pub.h"
 
 #include <stdlib.h>
@@ -180,16 +181,16 @@ bool ferry__reader_drop_oldest(ferry_pub *pub, struct reader *reader)
 }
 
 /* Puts the frame in one subscriber's ring, and takes one reference to its buffer if it succeeds. */
-static NOINLINE int post_slowly(struct reader *reader, const struct range *range,
+static NOINLINE int post_slowly(struct reader *reader, const struct range *ranges, unsigned count,
                                 const struct frame_message *message, size_t len)
 {
     ferry_chan *chan = reader->chan;
     struct deadline deadline = deadline_in(reader->lossless ? FERRY_FOREVER : 0);
     void *slot;
-    int err = ferry__chan_reserve(chan, len, range, 1, NULL, &slot, &deadline);
+    int err = ferry__chan_reserve(chan, len, ranges, count, NULL, &slot, &deadline);
     if (err == -ETIMEDOUT && chan->tx.stall == STALL_RING) {
         ferry__chan_compact(chan);
-        err = ferry__chan_reserve(chan, len, range, 1, NULL, &slot, &deadline);
+        err = ferry__chan_reserve(chan, len, ranges, count, NULL, &slot, &deadline);
     }
     if (unlikely(err))
         return err;
@@ -228,12 +229,14 @@ static void keep_to_depth(ferry_pub *pub, struct reader *reader)
 
 /* A locked instruction would wait for the previous subscriber's cache line, so all of those come
  * before the first record or after the last. */
-void ferry__audience_send(ferry_pub *pub, ferry_buf *buf, struct frame_message *message, size_t len)
+void ferry__audience_send(ferry_pub *pub, ferry_buf *buf, ferry_buf *slate,
+                          struct frame_message *message, size_t len)
 {
     struct reader *readers = pub->readers;
     size_t count = pub->reader_count;
     bool relayed = buf->flags & BUF_BORROWED;
-    struct range range = {.buf = buf, .len = buf->size, .handed_over = true};
+    struct range ranges[] = {{.buf = buf, .len = buf->size, .handed_over = true},
+                             {.buf = slate, .len = sizeof(struct slate)}};
     if (count > 1)
         atomic_fetch_add_explicit(&buf->refs, count - 1, memory_order_relaxed);
     else if (!count)
@@ -244,8 +247,8 @@ void ferry__audience_send(ferry_pub *pub, ferry_buf *buf, struct frame_message *
     for (size_t next = 0; next < count;) {
         struct draft drafts[DRAFTS_AT_ONCE];
         size_t drafted = 0;
-        while (drafted < DRAFTS_AT_ONCE && next < count &&
-               chan_draft(readers[next].chan, &drafts[drafted], &range, len,
+        while (likely(!slate) && drafted < DRAFTS_AT_ONCE && next < count &&
+               chan_draft(readers[next].chan, &drafts[drafted], ranges, len,
                           !readers[next].lossless)) {
             drafted++;
             next++;
@@ -255,7 +258,7 @@ void ferry__audience_send(ferry_pub *pub, ferry_buf *buf, struct frame_message *
         if (likely(drafted == DRAFTS_AT_ONCE || next == count))
             continue;
         struct reader *reader = &readers[next++];
-        if (post_slowly(reader, &range, message, len)) {
+        if (post_slowly(reader, ranges, slate ? 2 : 1, message, len)) {
             could_not_post(pub, reader);
             ferry_buf_unref(buf);
             anyone_left |= chan_peer_done(reader->chan);

@@ -1,5 +1,7 @@
 #include "stream/frame.h"
 
+#include "stream/order.h"
+
 #include <stdlib.h>
 
 /* The publisher's part of a description is laid out alike in both structs. */
@@ -14,7 +16,7 @@ static char *own_part(ferry_frame_info *info)
 
 void *ferry_frame_data(ferry_frame *frame)
 {
-    return frame->buf->data;
+    return ferry_buf_data(frame->buf);
 }
 
 size_t ferry_frame_size(const ferry_frame *frame)
@@ -81,13 +83,27 @@ static void dispose_frame(ferry_buf *buf)
 {
     ferry_frame *frame = container_of(buf, ferry_frame, received.buf);
     ferry__received_end(&frame->received);
+    if (unlikely(frame->slate))
+        ferry__region_unpin(frame->slate_region);
     free(frame);
+}
+
+static NOINLINE bool take_slate(ferry_frame *frame, const struct view *view)
+{
+    if (view->region->memory || view->data != view->region->base ||
+        view->len != sizeof(struct slate))
+        return false;
+    ferry__region_pin(view->region);
+    frame->slate_region = view->region;
+    frame->slate = (const struct slate *)(void *)view->data;
+    frame->sequence = frame->info.sequence;
+    return true;
 }
 
 bool ferry__frame_decode(ferry_frame *frame, ferry_chan *chan, const struct arrival *arrival)
 {
     const struct frame_message *message = arrival->data;
-    if (arrival->count != 1 || arrival->len < SHORTEST_FRAME_MESSAGE ||
+    if ((arrival->count != 1 && arrival->count != 2) || arrival->len < SHORTEST_FRAME_MESSAGE ||
         arrival->len > sizeof *message)
         return false;
     ferry_frame_info *info = &frame->info;
@@ -96,6 +112,10 @@ bool ferry__frame_decode(ferry_frame *frame, ferry_chan *chan, const struct arri
                arrival->len - SHORTEST_FRAME_MESSAGE);
     fence_light(); /* checked once copied */
     if (check_layout(&info->layout, arrival->views[0].len))
+        return false;
+    frame->slate = NULL;
+    store_relaxed(&frame->outcome, 0);
+    if (unlikely(arrival->count == 2) && !take_slate(frame, &arrival->views[1]))
         return false;
     frame->buf = &frame->received.buf;
     frame->pub = NULL;

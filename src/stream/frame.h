@@ -45,6 +45,11 @@ struct ferry_frame {
     bool described;   /* otherwise `info` stands for zeroes */
     struct list node; /* among the publisher's unsent or spare frames */
     struct received received;
+    /* Of a received frame that was sent in stream order (order.h). */
+    const struct slate *slate; /* else NULL */
+    struct region *slate_region;
+    uint64_t sequence;
+    _Atomic int outcome;
     ferry_frame_info info;
 };
 

@@ -1,6 +1,10 @@
 /* A publisher: its life, its frames and its memory. */
 #include "stream/pub.h"
 
+#include "buf/pending.h"
+#include "stream/order.h"
+
+#include <ferry/cuda.h>
 #include <stdlib.h>
 
 #define SLOTS_AHEAD 3 /* small frames come faster than a cache line does */
@@ -284,7 +288,7 @@ static void restock(ferry_pub *pub)
         prefetch_to_write(next);
 }
 
-int ferry_pub_send(ferry_pub *pub, ferry_frame *frame)
+static ALWAYS_INLINE int send_frame(ferry_pub *pub, ferry_frame *frame, const struct order *order)
 {
     if (inherited(pub->generation))
         return fail_inherited();
@@ -294,21 +298,34 @@ int ferry_pub_send(ferry_pub *pub, ferry_frame *frame)
     struct frame_message message;
     size_t len = SHORTEST_FRAME_MESSAGE;
     int err = frame->described ? ferry__frame_encode(frame, &message, &len) : 0;
+    ferry_buf *buf = frame->buf, *slate = NULL;
+    if (likely(!err))
+        err = order ? ferry__slate_promise(pub, buf, order->stream, &slate)
+                    : buf_settle(buf, 0, buf->size, FERRY_READ);
     if (unlikely(err))
         return err;
     if (unlikely(load_relaxed(&pub->joined)))
         ferry__audience_update(pub);
-    ferry_buf *buf = frame->buf;
     message.sequence = load_relaxed(&pub->sent);
     count_up(&pub->sent, 1);
     count_up(&pub->bytes, buf->size);
     store_relaxed(&pub->last_size, buf->size);
-    ferry__audience_send(pub, buf, &message, len);
+    ferry__audience_send(pub, buf, slate, &message, len);
     restock(pub);
     timer_ensure(&pub->timer, POOL_AGE);
     note_layout(pub, frame);
     shelve_frame(frame);
     return 0;
+}
+
+int ferry_pub_send(ferry_pub *pub, ferry_frame *frame)
+{
+    return send_frame(pub, frame, NULL);
+}
+
+int ferry_pub_send_cuda(ferry_pub *pub, ferry_frame *frame, ferry_cuda_stream stream)
+{
+    return send_frame(pub, frame, &(struct order){stream});
 }
 
 void ferry_pub_describe(ferry_pub *pub, ferry_pub_info *info)
@@ -336,6 +353,7 @@ void ferry_pub_close(ferry_pub *pub)
     }
     list_each (frame, &pub->unsent, ferry_frame, node)
         ferry__pub_take_back(frame);
+    ferry__slate_close(pub);
     ferry__audience_dismiss(pub);
     while (!list_empty(&pub->spare))
         free(container_of(list_pop(&pub->spare), ferry_frame, node));

@@ -59,6 +59,7 @@ struct ferry_pub {
     pthread_mutex_t layout_mutex;
     ferry_layout layout; /* the last frame's, for those who look */
 
+    ferry_buf *slate; /* NULL until a frame is sent unfinished */
     struct want want;
     struct alarm alarm;
     struct bell bell; /* rung when a subscriber joins */
@@ -76,9 +77,10 @@ int ferry__audience_listen(ferry_pub *pub, const char *address);
 /* Takes in the subscribers that have joined, and drops those that have left. */
 void ferry__audience_update(ferry_pub *pub);
 void ferry__audience_dismiss(ferry_pub *pub);
-/* Sends a frame to everyone, and takes the caller's reference to `buf`. */
-void ferry__audience_send(ferry_pub *pub, ferry_buf *buf, struct frame_message *message,
-                          size_t len);
+/* Sends a frame to everyone, and takes the caller's reference to `buf`. `slate` is NULL if the
+ * frame is finished. */
+void ferry__audience_send(ferry_pub *pub, ferry_buf *buf, ferry_buf *slate,
+                          struct frame_message *message, size_t len);
 void ferry__audience_collect(ferry_pub *pub);
 /* False: it has none waiting. */
 bool ferry__reader_drop_oldest(ferry_pub *pub, struct reader *reader);

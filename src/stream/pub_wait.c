@@ -1,5 +1,6 @@
 /* All that a publisher waits for, whether it blocks or polls a descriptor. */
 #include "base/log.h"
+#include "buf/pending.h"
 #include "stream/pub.h"
 
 #include <inttypes.h>
@@ -66,15 +67,19 @@ static struct check check_memory(ferry_pub *pub)
         /* Found before the try, so that a loan which ends in between is not missed. */
         struct reader *lossless = greediest(pub, true);
         struct reader *lossy = greediest(pub, false);
+        bool gpu_has_some = ferry__pending_holds(pub->pool);
         int err = try_for_memory(pub);
-        if (err != -ENOBUFS || (!lossless && !lossy))
+        if (err != -ENOBUFS || (!lossless && !lossy && !gpu_has_some))
             return (struct check){.err = err};
         if (lossless != greediest(pub, true) || lossy != greediest(pub, false))
             continue;
         if (!lossy || (lossless && reader_lags(lossless, 1)))
             return blocked_by(pub, lossless);
-        if (!ferry__reader_drop_oldest(pub, lossy))
-            ferry__pool_renew(pub->pool);
+        if (ferry__reader_drop_oldest(pub, lossy))
+            continue;
+        if (gpu_has_some)
+            return blocked_by(pub, NULL);
+        ferry__pool_renew(pub->pool);
     }
 }
 
@@ -130,6 +135,9 @@ static int explain_time_out(const struct check *check)
     if (pub->want.kind == WANT_SUBSCRIBERS)
         return fail(-ETIMEDOUT, "timed out waiting for subscribers: %zu of %u have joined",
                     pub->reader_count, pub->opts.wait_for);
+    if (!check->blocker && pub->want.kind == WANT_MEMORY)
+        return fail_plain(-ETIMEDOUT, "timed out: the pool is at its limit, and the GPU has yet to "
+                                      "finish its frames");
     if (!check->blocker)
         return fail_plain(-ETIMEDOUT, "timed out: this process still has the buffer as a frame");
     ferry_chan *chan = check->blocker->chan;

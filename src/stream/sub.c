@@ -1,6 +1,9 @@
 /* A subscriber: joining, leaving and taking frames. Waiting is in sub_wait.c. */
 #include "stream/sub.h"
 
+#include "stream/order.h"
+
+#include <ferry/cuda.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -47,6 +50,8 @@ static void leave(ferry_sub *sub)
 {
     if (!sub->chan)
         return;
+    ferry_frame_release(sub->unfinished);
+    ferry__gates_close(sub);
     sub->earlier_drops += present_drops(sub) + lane_backlog(sub->chan->rx.lane);
     ferry__alarm_set_bell(&sub->alarm, NULL);
     ferry__alarm_unwatch(&sub->alarm, sub->chan->link->fd);
@@ -110,6 +115,8 @@ static ALWAYS_INLINE int keep_up(ferry_sub *sub)
 
 bool ferry__sub_is_ready(ferry_sub *sub)
 {
+    if (unlikely(sub->unfinished))
+        return ferry__frame_outcome(sub->unfinished, sub->chan) != -EAGAIN;
     int err = keep_up(sub);
     if (err)
         return err != -EAGAIN;
@@ -123,7 +130,7 @@ bool ferry__sub_is_ready(ferry_sub *sub)
 
 static size_t held_frames(const ferry_sub *sub)
 {
-    return sub->chan ? load_relaxed(&sub->chan->borrowed.count) : 0;
+    return sub->chan ? load_relaxed(&sub->chan->borrowed.count) - !!sub->unfinished : 0;
 }
 
 /* The publisher stops counting what a lossy subscriber keeps, so that must be bounded here. */
@@ -173,9 +180,31 @@ static NOINLINE int explain(ferry_sub *sub, int err)
     return fail(err, "the publisher of %s %s", sub->address, err == -EPIPE ? "closed it" : "died");
 }
 
-/* -EAGAIN, with no error text: there is none yet. */
-static ALWAYS_INLINE int take_frame(ferry_sub *sub, ferry_frame **out)
+#define DROPPED 1
+
+/* A bad frame is dropped. If that is because the publisher ended, the channel will say so. */
+static NOINLINE int take_unfinished(ferry_sub *sub, ferry_frame **out, const struct order *order)
 {
+    ferry_frame *frame = sub->unfinished;
+    int err = ferry__frame_outcome(frame, sub->chan);
+    if (err == -EAGAIN && (!order || (err = ferry__gate_install(sub, frame, order->stream))))
+        return err;
+    sub->unfinished = NULL;
+    if (err) {
+        sub->earlier_drops++;
+        ferry_frame_release(frame);
+        return err == -ECONNRESET ? DROPPED : err;
+    }
+    account_for(sub, frame);
+    *out = frame;
+    return 0;
+}
+
+/* -EAGAIN, with no error text: there is none yet. DROPPED: try again. */
+static ALWAYS_INLINE int take_frame(ferry_sub *sub, ferry_frame **out, const struct order *order)
+{
+    if (unlikely(sub->unfinished))
+        return take_unfinished(sub, out, order);
     int err = keep_up(sub);
     if (unlikely(!err && held_frames(sub) > 1))
         err = check_hoard(sub);
@@ -200,25 +229,44 @@ static ALWAYS_INLINE int take_frame(ferry_sub *sub, ferry_frame **out)
     sub->last_data[sub->received % 2] = arrival.views[0].data;
     sub->last_message = arrival.data;
     sub->last_message_len = arrival.len;
+    if (unlikely(sub->spare->slate)) {
+        sub->unfinished = sub->spare;
+        sub->spare = NULL;
+        return take_unfinished(sub, out, order);
+    }
     account_for(sub, sub->spare);
     *out = sub->spare;
     sub->spare = NULL;
     return 0;
 }
 
-int ferry_sub_recv(ferry_sub *sub, ferry_frame **out, int64_t timeout_ns)
+static ALWAYS_INLINE int receive(ferry_sub *sub, ferry_frame **out, const struct order *order,
+                                 int64_t timeout_ns)
 {
     if (inherited(sub->generation))
         return fail_inherited();
     struct deadline deadline = deadline_in(timeout_ns);
     for (;;) {
-        int err = take_frame(sub, out);
+        int err = take_frame(sub, out, order);
+        if (unlikely(err == DROPPED))
+            continue;
         if (err != -EAGAIN)
             return err;
         err = deadline_polls(&deadline) ? -ETIMEDOUT : ferry__subs_await(&sub, 1, &deadline);
         if (err)
             return err == -ETIMEDOUT ? fail_no_frame() : err;
     }
+}
+
+int ferry_sub_recv(ferry_sub *sub, ferry_frame **out, int64_t timeout_ns)
+{
+    return receive(sub, out, NULL, timeout_ns);
+}
+
+int ferry_sub_recv_cuda(ferry_sub *sub, ferry_frame **out, ferry_cuda_stream stream,
+                        int64_t timeout_ns)
+{
+    return receive(sub, out, &(struct order){stream}, timeout_ns);
 }
 
 const char *ferry_sub_note(const ferry_sub *sub)
@@ -235,7 +283,7 @@ void ferry_sub_describe(ferry_sub *sub, ferry_sub_info *info)
         .lossless = is_lossless(sub),
         .received = sub->received,
         .dropped = sub->earlier_drops + present_drops(sub),
-        .waiting = chan ? lane_backlog(chan->rx.lane) : 0,
+        .waiting = chan ? lane_backlog(chan->rx.lane) + !!sub->unfinished : 0,
         .held = held_frames(sub),
         .restarts = sub->publishers - (sub->publishers > 0),
         .period_ns = ferry__rhythm_is_steady(&sub->rhythm) ? sub->rhythm.period : 0,

@@ -9,6 +9,8 @@ struct ferry_sub {
     uint32_t generation;
     ferry_chan *chan; /* NULL while there is no publisher */
     ferry_frame *spare;
+    ferry_frame *unfinished; /* taken from the channel, and not yet given to the user */
+    ferry_pool *gates;       /* NULL until a stream has had to wait */
     uint64_t next_sequence;
     bool heard;        /* from this publisher, so next_sequence is known */
     uint64_t in_a_row; /* frames that were there when asked for */

@@ -1,6 +1,8 @@
 /* Waiting for frames, on one stream or several, and waking ahead of a steady one (rhythm.h). */
 #include "stream/sub.h"
 
+#include "stream/order.h"
+
 #include <poll.h>
 #include <stdlib.h>
 
@@ -15,7 +17,7 @@ struct group {
 
 static bool has_news(const ferry_sub *sub)
 {
-    return sub->chan && chan_is_worth_a_try(sub->chan);
+    return sub->chan && !sub->unfinished && chan_is_worth_a_try(sub->chan);
 }
 
 static bool has_frame(const ferry_sub *sub)
@@ -50,6 +52,8 @@ static int spin_until(const struct group *group, int64_t end)
 
 static int arm(ferry_sub *sub)
 {
+    if (sub->unfinished)
+        return ferry__alarm_reset(&sub->alarm, FIRST_RETRY);
     if (!sub->chan)
         sub->retry_delay =
             (int64_t)min_u64(max_u64(2 * sub->retry_delay, FIRST_RETRY), SLOWEST_RETRY);
@@ -136,17 +140,32 @@ static int wake_ahead_for(ferry_sub *sub, const struct group *group, struct dead
     return ran_out ? 0 : err;
 }
 
+/* While a frame is unfinished. */
+static NOINLINE int doze(const struct group *group, struct deadline *deadline)
+{
+    int err = look(group);
+    if (err != -EAGAIN)
+        return err;
+    if (!deadline_left(deadline))
+        return -ETIMEDOUT;
+    ferry__nap(SLATE_INTERVAL);
+    return 0;
+}
+
 int ferry__subs_await(ferry_sub *const *subs, size_t count, struct deadline *deadline)
 {
     struct group group = {subs, count};
     ferry_sub *soonest = subs[0];
-    bool all_steady = true;
+    bool all_steady = true, unfinished = false;
     for (size_t i = 0; i < count; i++) {
         subs[i]->mark = interrupt_mark(&subs[i]->alarm.interrupt);
+        unfinished |= subs[i]->unfinished != NULL;
         all_steady &= ferry__rhythm_is_steady(&subs[i]->rhythm) && !subs[i]->opts.no_wake_ahead;
         if (i && wake_time(subs[i]) < wake_time(soonest))
             soonest = subs[i];
     }
+    if (unlikely(unfinished))
+        return doze(&group, deadline);
     return wake_time(soonest) == NEVER ? sleep_until(&group, deadline, !all_steady)
                                        : wake_ahead_for(soonest, &group, deadline);
 }

@@ -17,6 +17,7 @@ struct shm_link {
 struct note {
     uint32_t number, flags;
     uint64_t size;
+    struct memory_tag tag;
 };
 
 static struct shm_link *shm_of(struct link *link)
@@ -89,7 +90,7 @@ static int shm_watch(struct link *link)
 
 static int shm_give(struct link *link, const struct handle *handle)
 {
-    struct note note = {handle->number, handle->flags, handle->size};
+    struct note note = {handle->number, handle->flags, handle->size, handle->tag};
     struct packet packet = {.data = &note, .len = sizeof note, .fds = {handle->fd, -1}};
     int err = ferry__packet_send(link->fd, &packet);
     if (err == -ETOOMANYREFS)
@@ -115,7 +116,7 @@ static int shm_take(struct link *link, struct handle *handle, bool lossy)
             ;
         if (packet.len == sizeof note) {
             ferry__close(&packet.fds[1]);
-            *handle = (struct handle){packet.fds[0], note.number, note.flags, note.size};
+            *handle = (struct handle){packet.fds[0], note.number, note.flags, note.size, note.tag};
             return 0;
         }
         ferry__packet_close_fds(&packet);

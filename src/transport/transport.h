@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/util.h"
+#include "device/device.h"
 
 #include <ferry/look.h>
 
@@ -31,6 +32,7 @@ struct handle {
     uint32_t number;
     uint32_t flags;
     uint64_t size;
+    struct memory_tag tag;
 };
 
 struct link {

@@ -16,15 +16,18 @@ void ferry__queue_wake_waiters(ferry_queue *queue)
 }
 
 /* Ends the loans that the worker has finished with, and copies back what it wrote into copies. */
-static NOINLINE void run_errands(ferry_event *event, bool ran, uint64_t kept)
+static NOINLINE int run_errands(ferry_event *event, bool ran, uint64_t kept)
 {
+    int err = 0;
     ferry_queue *queue = event->queue;
     for (unsigned i = 0; i < event->errand_count; i++) {
         struct errand *errand = &event->errands[i];
         struct range *back = &errand->back;
         if (back->buf) {
-            if (ran && !(event->abandoned && !back->buf->region))
-                ferry_buf_write(back->buf, back->offset, errand->receipt.copy->data, back->len);
+            if (ran && !(event->abandoned && (back->buf->flags & BUF_WRAPPED)))
+                err =
+                    ferry_buf_write(back->buf, back->offset, errand->receipt.copy->data, back->len)
+                        ?: err;
             ferry_buf_unref(back->buf);
             ferry_buf_unref(errand->receipt.copy);
             queue->write_backs--;
@@ -35,6 +38,7 @@ static NOINLINE void run_errands(ferry_event *event, bool ran, uint64_t kept)
     event->errand_count = 0;
     if (kept)
         ferry__loans_follow_up(queue->chan);
+    return err;
 }
 
 static NOINLINE void end_signals(ferry_event *event, int err)
@@ -139,7 +143,7 @@ static void accept_reply(ferry_queue *queue, const struct reply_header *header,
             copy_bytes(event->result, result, len);
     }
     if (event->errand_count)
-        run_errands(event, !err, header->kept);
+        err = run_errands(event, !err, header->kept) ?: err;
     ferry__call_finish(event, err);
 }
 

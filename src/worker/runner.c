@@ -132,6 +132,10 @@ static ALWAYS_INLINE int prepare_task(struct runner *runner, const struct call_h
         runner->bufs[i].data = view->data;
         runner->bufs[i].len = view->len;
         runner->bufs[i].access = view->access;
+        if (unlikely(view->region->memory)) {
+            runner->bufs[i] = (ferry_task_buf){.access = view->access};
+            runner->gpu.stage = GPU_AWAITED;
+        }
     }
     int err = unlikely(header->result_cap >= runner->scratch_size)
                   ? resize_scratch(runner, max_u64(header->result_cap + 1, 4 * KiB))
@@ -173,6 +177,8 @@ static ALWAYS_INLINE int run_call(struct runner *runner)
         err = unlikely(arrival->error) ? arrival->error : prepare_task(runner, &call);
     if (likely(!err))
         reply.status = entry(&runner->task);
+    if (unlikely(runner->gpu.stage))
+        err = ferry__gpu_finish(runner, err);
     store_release(&runner->running, NULL); /* pairs with pause_runners */
     store_relaxed(&runner->finished, runner->started);
 
@@ -213,5 +219,6 @@ void ferry__runner_serve(struct runner *runner)
             err = err == -EINTR ? 0 : err;
         }
     }
+    ferry__gpu_close(runner);
     free(runner->scratch);
 }

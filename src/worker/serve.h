@@ -47,6 +47,23 @@ struct session {
     size_t runners; /* under the server's mutex */
 };
 
+enum gpu_stage {
+    GPU_UNUSED,
+    GPU_AWAITED, /* the call has a range on a device */
+    GPU_ENTERED,
+    GPU_REFUSED,
+};
+
+struct gpu_state {
+    enum gpu_stage stage; /* of the call in hand */
+    struct device *device;
+    void *stream;          /* the queue's, if there is a device */
+    ferry_buf **allocated; /* by the call in hand, whose work may outlast the function's hold */
+    size_t allocated_count;
+    int error;
+    char why[ERROR_TEXT_MAX];
+};
+
 struct runner {
     ferry_task task; /* first: the host's calls find the runner from it */
     struct session *session;
@@ -73,6 +90,7 @@ struct runner {
     struct arrival arrival;
     ferry_buf *kept[FERRY_MAX_BUFS];
     struct range returned[FERRY_MAX_RETURNED];
+    struct gpu_state gpu;
 };
 
 static inline struct runner *runner_of(const ferry_task *task)
@@ -93,6 +111,15 @@ int ferry__runner_cancel(struct runner *runner, uint64_t call);
 
 /* control.c: NULL if there is no such function. */
 ferry_function *ferry__control_function(uint32_t id);
+
+/* gpu.c */
+int ferry__task_cuda(ferry_task *task, ferry_cuda_stream *stream);
+int ferry__task_opencl(ferry_task *task, const char *device, ferry_cl_queue *queue);
+/* The caller gets a reference. */
+int ferry__gpu_alloc(ferry_task *task, size_t size, unsigned access, ferry_buf **out);
+/* Ends a call whose stage is not GPU_UNUSED, and which has failed already unless `err` is 0. */
+int ferry__gpu_finish(struct runner *runner, int err);
+void ferry__gpu_close(struct runner *runner);
 
 /* task.c */
 extern const ferry_host ferry__host;

@@ -1,11 +1,18 @@
 /* What a running function can ask of its worker: the other side of <ferry/task.h>. */
+#include "buf/transfer.h"
 #include "worker/serve.h"
 
 #include <sys/resource.h>
 
 static ferry_held hold(ferry_buf *buf)
 {
-    return (ferry_held){.data = buf->data, .len = buf->size, .buf = buf, .host = &ferry__host};
+    ferry_held held = {
+        .data = ferry_buf_data(buf), .len = buf->size, .buf = buf, .host = &ferry__host};
+    char *address;
+    if ((buf_memory(buf) || buf->region->pinned_at) &&
+        ferry__region_reach(buf->region, buf->data, &address) == 0)
+        held.device_data = address;
+    return held;
 }
 
 static int keep(ferry_task *task, size_t index, ferry_held *out)
@@ -34,6 +41,15 @@ static int alloc(ferry_task *task, size_t size, ferry_held *out)
         return fail(-ENOMEM, "a buffer of %zu bytes is over the worker's memory limit", size);
     ferry_buf *buf;
     int err = ferry_buf_new(&buf, size, NULL);
+    if (!err)
+        *out = hold(buf);
+    return err;
+}
+
+static int cuda_alloc(ferry_task *task, size_t size, unsigned access, ferry_held *out)
+{
+    ferry_buf *buf;
+    int err = ferry__gpu_alloc(task, size, access, &buf);
     if (!err)
         *out = hold(buf);
     return err;
@@ -90,4 +106,7 @@ const ferry_host ferry__host = {
     .cancelled = cancelled,
     .worker_index = worker_index,
     .now = ferry_now,
+    .cuda = ferry__task_cuda,
+    .cuda_alloc = cuda_alloc,
+    .opencl = ferry__task_opencl,
 };
