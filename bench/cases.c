@@ -40,6 +40,26 @@ static const struct variant ucx_large[] = {
         {"UCX", "ucx", "one-way", .target = {SPEEDUP, 1}, .variants = ucx_large},                  \
     }}
 
+/* Ferry should be within 15% of every single method, and so many times as fast as some. */
+#define NEAR 0.87
+#define GPU_COPY_CASE(way, label, unit, bytes, most_ns, over_cuda, over_window)                    \
+    {"gpu/" way "/" label, "Between pageable memory and a GPU buffer", unit, bytes,                \
+     .contenders = {                                                                               \
+        {"ferry", "gpu_copy", way, .target = {(most_ns) ? AT_MOST : NO_TARGET, most_ns}},          \
+        {"cudaMemcpy", "gpu_copy", way, .target = {SPEEDUP, over_cuda},                                 \
+         .variants = MODE("pageable")},                                                            \
+        {"staging", "gpu_copy", way, .target = {SPEEDUP, NEAR}, .variants = MODE("staged")},       \
+        {(over_window) ? "SSE4.1" : NULL, "gpu_copy", way, .target = {SPEEDUP, over_window},       \
+         .variants = MODE("window")},                                                              \
+    }}
+
+#define GPU_FRAME_CASE(label, bytes)                                                               \
+    {"gpu/frame/" label, "A frame on the GPU, from send until it is received", NANOSECONDS, bytes, \
+     .contenders = {                                                                               \
+        {"ferry", "gpu_frames", "latency", .target = {AT_MOST, 10000}},                            \
+        {"unfinished", "gpu_frames", "latency", .variants = MODE("busy")},                         \
+    }}
+
 #define NO_BUFFER {"no buffer", "call", "round-trip", .target = {AT_MOST_PLUS, 50}}
 
 #define MODE(name) (const struct variant[]){{.mode = (name)}, {0}}
@@ -167,6 +187,45 @@ const struct bench_case cases[] = {
      GIGABYTES_A_SECOND, VIDEO_FRAME, .max_rounds = 11, .contenders = {
         {"ferry", "video", .play = "pipeline"},
         {"cat", "video", "pipeline", .target = {SPEEDUP, 2}, .variants = MODE("cat")},
+    }},
+
+    GPU_COPY_CASE("write", "8B", NANOSECONDS, 8, 200, 10, NEAR),
+    GPU_COPY_CASE("write", "4KiB", NANOSECONDS, 4 * KIB, 500, 10, NEAR),
+    GPU_COPY_CASE("write", "64KiB", NANOSECONDS, 64 * KIB, 0, NEAR, NEAR),
+    GPU_COPY_CASE("write", "1MiB", GIGABYTES_A_SECOND, MIB, 0, NEAR, NEAR),
+    GPU_COPY_CASE("write", "16MiB", GIGABYTES_A_SECOND, 16 * MIB, 0, NEAR, NEAR),
+    GPU_COPY_CASE("write", "256MiB", GIGABYTES_A_SECOND, 256 * MIB, 0, 2, 0),
+    GPU_COPY_CASE("read", "8B", NANOSECONDS, 8, 1200, 5, NEAR),
+    GPU_COPY_CASE("read", "4KiB", NANOSECONDS, 4 * KIB, 0, NEAR, NEAR),
+    GPU_COPY_CASE("read", "64KiB", NANOSECONDS, 64 * KIB, 0, NEAR, 5),
+    GPU_COPY_CASE("read", "1MiB", GIGABYTES_A_SECOND, MIB, 0, NEAR, 5),
+    GPU_COPY_CASE("read", "16MiB", GIGABYTES_A_SECOND, 16 * MIB, 0, NEAR, 0),
+    GPU_COPY_CASE("read", "256MiB", GIGABYTES_A_SECOND, 256 * MIB, 0, 2, 0),
+    {"gpu/seen", "Write 8 B, until a running kernel's echo is back", NANOSECONDS, 8,
+     .contenders = {
+        {"ferry", "gpu_work", .play = "seen"},
+    }},
+    {"gpu/upload", "Upload a shared 1080p NV12 frame", GIGABYTES_A_SECOND, 1920 * 1080 * 3 / 2,
+     .contenders = {
+        {"ferry", "gpu_copy", "write", .variants = MODE("shared")},
+        {"pinned", "gpu_copy", "write", .target = {SPEEDUP, 0.9}, .variants = MODE("pinned")},
+        {"pageable", "gpu_copy", "write", .target = {SPEEDUP, 3}, .variants = MODE("pageable")},
+    }},
+    GPU_FRAME_CASE("4KiB", 4 * KIB),
+    GPU_FRAME_CASE("256MiB", 256 * MIB),
+    {"gpu/call", "Call that runs an empty kernel in a worker", NANOSECONDS, .contenders = {
+        {"ferry", "gpu_work", .play = "call"},
+        {"launch", "gpu_work", "launch", .target = {AT_MOST_PLUS, 1000}},
+    }},
+    {"gpu/resident", "Round trip to a resident kernel", NANOSECONDS, 8, .contenders = {
+        {"ferry", "gpu_work", "resident", .target = {AT_MOST, 2000}},
+        {"launch", "gpu_work", "launch", .target = {SPEEDUP, 4}},
+    }},
+    {"gpu/attach", "A new process starts CUDA and maps resident weights", MILLISECONDS, 20 * GIB,
+     .max_rounds = 11, .contenders = {
+        {"ferry", "gpu_work", .play = "attach"},
+        {"start-up", "gpu_work", "attach", .target = {AT_MOST_PLUS, 100 * MS},
+         .variants = MODE("bare")},
     }},
     {0},
 };

@@ -7,6 +7,9 @@
 #ifndef BENCH_PROTOCOL_H
 #define BENCH_PROTOCOL_H
 
+/* The exit status, in place of a greeting, of a player whose hardware is missing. */
+#define EXIT_ABSENT 77
+
 struct greeting {
     char version[32]; /* of the library that is measured, or empty */
 };

@@ -34,11 +34,11 @@ static _Noreturn void become_player(const char *path, const char *play,
 
 static void reap(struct runner *runner)
 {
-    int status;
+    int status = 0;
 
     close(runner->socket);
     if (waitpid(runner->pid, &status, 0) < 0 || status != 0)
-        runner->state = FAILED;
+        runner->state = status == W_EXITCODE(EXIT_ABSENT, 0) ? ABSENT : FAILED;
 }
 
 /* Gives up on a player that does not send `len` bytes in good time. */
@@ -51,8 +51,8 @@ static bool hear(struct runner *runner, void *packet, size_t len)
     if (got < 0 && errno == EAGAIN)
         warnx("a player has been silent for %ld s", (long)patience.tv_sec);
     kill(runner->pid, SIGKILL);
-    reap(runner);
     runner->state = FAILED;
+    reap(runner);
     return false;
 }
 

@@ -46,6 +46,19 @@ if(iceoryx_include AND iceoryx AND roudi)
     ROUDI_PATH="${roudi}" ICEORYX_VERSION="${iceoryx_version}")
 endif()
 
+if(CUDAToolkit_FOUND)
+  add_library(bench-kernels STATIC)
+  ferry_target_kernels(bench-kernels gpu_kernels.cu)
+  ferry_add_module(bench-gpu-functions gpu_functions ${CMAKE_CURRENT_BINARY_DIR} gpu_functions.c)
+  target_link_libraries(bench-gpu-functions PRIVATE bench-kernels)
+  add_player(gpu_copy bench-ferry bench-kernels)
+  add_player(gpu_frames bench-ferry bench-kernels)
+  add_player(gpu_work bench-ferry bench-kernels)
+  target_compile_definitions(bench-gpu_work PRIVATE
+    GPU_MODULE_PATH="$<TARGET_FILE:bench-gpu-functions>")
+  add_dependencies(bench-gpu_work bench-gpu-functions)
+endif()
+
 # What peers.sh fetched comes before the system's; uncached, so that a later fetch takes effect.
 set(fetched ${PROJECT_BINARY_DIR}/peers/ucx)
 find_path(ucx_include ucp/api/ucp.h HINTS ${fetched}/include NO_CACHE)
