@@ -148,6 +148,24 @@ void ferry__audience_dismiss(ferry_pub *pub)
     free(pub->readers);
 }
 
+void ferry__audience_warm(ferry_pub *pub, const ferry_buf *buf)
+{
+    prefetch_range((const void *)ferry_pub_send, KiB);
+    prefetch_range((const void *)ferry__audience_send, 2 * KiB);
+    for (size_t i = 0; i < min_u64(pub->reader_count, DRAFTS_AT_ONCE); i++) {
+        ferry_chan *chan = pub->readers[i].chan;
+        struct sender *tx = &chan->tx;
+        __builtin_prefetch(chan);
+        prefetch_range(tx, offsetof(struct sender, exports));
+        prefetch_range(ring_at(&tx->ring, load_relaxed(&tx->pos)),
+                       (DRAFTS_ZEROED_AHEAD + 2) * CACHE_LINE);
+        __builtin_prefetch(&tx->lane->sent);
+        __builtin_prefetch(&tx->lane->data_bell);
+        __builtin_prefetch(&tx->loans.bufs[tx->loans.cursor]);
+        __builtin_prefetch(chan_recent_export(chan, buf->region));
+    }
+}
+
 void ferry__audience_collect(ferry_pub *pub)
 {
     for (size_t i = 1; i < pub->reader_count; i++)

@@ -164,6 +164,8 @@ int ferry_pub_loan(ferry_pub *pub, size_t size, ferry_frame **out, int64_t timeo
     int err = await_room(pub, size, &deadline);
     if (likely(!err))
         err = take_memory(pub, size, &buf, &deadline);
+    if (!err && pub->is_slow)
+        ferry__audience_warm(pub, buf);
     return err ? err : make_frame(out, pub, buf);
 }
 
@@ -311,6 +313,8 @@ static ALWAYS_INLINE int send_frame(ferry_pub *pub, ferry_frame *frame, const st
     count_up(&pub->bytes, buf->size);
     store_relaxed(&pub->last_size, buf->size);
     ferry__audience_send(pub, buf, slate, &message, len);
+    pub->is_slow = message.send_time - pub->last_send > MILLISECOND;
+    pub->last_send = message.send_time;
     restock(pub);
     timer_ensure(&pub->timer, POOL_AGE);
     note_layout(pub, frame);

@@ -54,6 +54,8 @@ struct ferry_pub {
     struct list unsent, spare; /* frames */
     _Atomic uint64_t sent, bytes, last_size;
     uint64_t dropped;
+    int64_t last_send;
+    bool is_slow;     /* frames are so far apart that the caches go cold in between */
     size_t loan_size; /* the last that was asked for */
 
     pthread_mutex_t layout_mutex;
@@ -81,6 +83,8 @@ void ferry__audience_dismiss(ferry_pub *pub);
  * frame is finished. */
 void ferry__audience_send(ferry_pub *pub, ferry_buf *buf, ferry_buf *slate,
                           struct frame_message *message, size_t len);
+/* Starts fetching what a send of `buf` will need, while the user fills it. */
+void ferry__audience_warm(ferry_pub *pub, const ferry_buf *buf);
 void ferry__audience_collect(ferry_pub *pub);
 /* False: it has none waiting. */
 bool ferry__reader_drop_oldest(ferry_pub *pub, struct reader *reader);

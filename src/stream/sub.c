@@ -260,6 +260,7 @@ static ALWAYS_INLINE int receive(ferry_sub *sub, ferry_frame **out, const struct
 
 int ferry_sub_recv(ferry_sub *sub, ferry_frame **out, int64_t timeout_ns)
 {
+    sub->caller = __builtin_return_address(0);
     return receive(sub, out, NULL, timeout_ns);
 }
 

@@ -19,6 +19,7 @@ struct ferry_sub {
     const void *last_message; /* in the present publisher's ring, or NULL */
     size_t last_message_len;
     const void *last_data[2]; /* of recent frames, for their pages; never read */
+    const char *caller;       /* the code that a receive returns to */
     struct stage *stage;
     struct rhythm rhythm;
     struct alarm alarm;
