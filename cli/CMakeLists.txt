@@ -13,6 +13,7 @@ target_link_libraries(ferry_y4m PUBLIC ferry::ferry)
 add_executable(ferry_cli
   main.c command.c json.c stop.c values.c
   call.c info.c output.c serve.c
+  draft.c keygen.c progress.c seal.c
   pub.c reader.c source.c
   sub.c render.c sink.c
   ls.c top.c screen.c survey.c survey_json.c table.c)

@@ -24,6 +24,7 @@ struct command {
 
 extern const struct command call_command, info_command, ls_command, pub_command, serve_command,
     sub_command, top_command;
+extern const struct command keygen_command, seal_command, unseal_command;
 
 /* Parses the arguments, of which the first is the command's name, and returns the exit status. */
 int command_main(const struct command *command, int argc, char **argv);

@@ -11,18 +11,6 @@
 
 #include "text.h"
 
-struct destination {
-    enum {
-        STANDARD_OUTPUT,
-        SPECIAL_FILE, /* a device or a FIFO: written in place */
-        REGULAR_FILE, /* replaced in one step */
-    } kind;
-    /* For a regular file. */
-    char path[PATH_MAX]; /* with links followed */
-    char folder[PATH_MAX];
-    struct stat like; /* the mode and owner to give it */
-};
-
 /* Static functions here return 0 or an errno. */
 
 bool output_is_stdout(const char *path)
@@ -158,21 +146,26 @@ static int write_to(const char *path, const void *data, size_t len)
     return to.kind == SPECIAL_FILE ? write_in_place(path, data, len) : replace_file(&to, data, len);
 }
 
-static int exit_status(const char *path, int err)
+int output_status(const char *path, int err)
 {
     if (!err)
         return EXIT_SUCCESS;
     return fail("cannot write %s: %s", strcmp(path, "-") ? path : "standard output", strerror(err));
 }
 
+int output_locate(struct destination *to, const char *path)
+{
+    return output_status(path, locate(to, path));
+}
+
 int output_check(const char *path)
 {
     struct destination to;
 
-    return exit_status(path, locate(&to, path));
+    return output_locate(&to, path);
 }
 
 int output_write(const char *path, const void *data, size_t len)
 {
-    return exit_status(path, write_to(path, data, len));
+    return output_status(path, write_to(path, data, len));
 }

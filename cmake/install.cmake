@@ -8,8 +8,8 @@ install(TARGETS ferry ferry_static EXPORT ferry)
 install(DIRECTORY include/ferry TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 
-set_target_properties(ferry-worker PROPERTIES INSTALL_RPATH $ORIGIN/..)
-install(TARGETS ferry-worker ferry_module_example DESTINATION ${private_dir})
+set_target_properties(ferry-worker ferry_module_pages PROPERTIES INSTALL_RPATH $ORIGIN/..)
+install(TARGETS ferry-worker ferry_module_example ferry_module_pages DESTINATION ${private_dir})
 
 if(FERRY_CLI)
   file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

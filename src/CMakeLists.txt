@@ -11,9 +11,12 @@ add_library(ferry_objects OBJECT
   worker/wait.c worker/worker.c
   stream/alarm.c stream/audience.c stream/frame.c stream/layout.c stream/pub.c stream/pub_wait.c
   stream/rehearsal.c stream/rhythm.c stream/sub.c stream/sub_wait.c
+  pages/backend.c pages/chunks.c pages/crew.c pages/engine.c pages/io.c pages/job.c pages/key.c
+  pages/openssl.c pages/sealed.c pages/sealer.c pages/service.c pages/unsealer.c pages/vaes.c
   info/info.c info/look.c)
 set_target_properties(ferry_objects PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_include_directories(ferry_objects PRIVATE . ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(ferry_objects PRIVATE OpenSSL::Crypto)
 target_compile_options(ferry_objects PRIVATE -fno-plt -fno-semantic-interposition)
 set_source_files_properties(worker/paths.c PROPERTIES
   COMPILE_DEFINITIONS FERRY_INSTALLED_DIR="${CMAKE_INSTALL_FULL_LIBDIR}/ferry")
@@ -44,7 +47,7 @@ add_library(ferry::static ALIAS ferry_static)
 foreach(library ferry ferry_static)
   target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  target_link_libraries(${library} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_libraries(${library} PRIVATE OpenSSL::Crypto Threads::Threads ${CMAKE_DL_LIBS})
   set_target_properties(${library} PROPERTIES OUTPUT_NAME ferry
     LIBRARY_OUTPUT_DIRECTORY ${FERRY_LIB_DIR} ARCHIVE_OUTPUT_DIRECTORY ${FERRY_LIB_DIR})
 endforeach()

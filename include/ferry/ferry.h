@@ -11,8 +11,10 @@
 #include <ferry/layout.h>
 #include <ferry/look.h>
 #include <ferry/opencl.h>
+#include <ferry/pages.h>
 #include <ferry/poller.h>
 #include <ferry/resident.h>
+#include <ferry/sealed.h>
 #include <ferry/server.h>
 #include <ferry/stream.h>
 #include <ferry/worker.h>

@@ -1,6 +1,7 @@
 #include "chan/chan.h"
 #include "device/vector.h"
 #include "device/window.h"
+#include "pages/backend.h"
 #include "transport/address.h"
 #include "transport/shm_wire.h"
 #include "worker/paths.h"
@@ -95,6 +96,10 @@ static void tell_capabilities(const struct report *report)
     tell(report, "capability", "membarrier", fence,
          fence ? "busy channels send without a memory fence"
                : "needs Linux 4.16, and no filter against it; every send pays for a memory fence");
+    const char *why_not;
+    ferry__backend_best(&why_not);
+    tell(report, "capability", "vector_aes", !why_not,
+         why_not ? why_not : "pages and sealed files use AVX-512 VAES instead of OpenSSL");
     char program[PATH_MAX];
     bool found = ferry__find_worker_program(program, NULL) == 0;
     tell(report, "capability", "spawn", found, found ? program : ferry_error());

@@ -13,6 +13,11 @@ test_send_message() {
     holds stdout $'the child got "pong for ping"\n'
 }
 
+test_seal_pages() {
+    exits 0 "$BUILD/examples/seal_pages"
+    holds stdout $'page 0\npage 1\ndamaged\npage 3\n'
+}
+
 test_call_function() {
     exits 0 "$BUILD/examples/call_function"
     holds stdout $'0 100 255 became 255 155 0\n'

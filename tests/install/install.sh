@@ -32,7 +32,7 @@ test_the_command_finds_its_worker_and_modules() {
     ferry=$prefix/bin/ferry
     exits 0 "$ferry" call "$lib/ferry/example.so" echo --args spawned
     holds stdout spawned
-    serve name example
+    serve name example pages
     exits 0 "$ferry" call name echo --args served
     holds stdout served
     mentions "/proc/$server/maps" "$lib/ferry/example.so"

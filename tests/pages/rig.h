@@ -1,0 +1,48 @@
+/* Batches with known answers, which OpenSSL gives one page at a time. */
+#ifndef TESTS_PAGES_RIG_H
+#define TESTS_PAGES_RIG_H
+
+#include "support/buffers.h"
+
+/* A case for each back end; one that this machine lacks is skipped. */
+#define TEST_EACH_DEVICE(name)                                                                     \
+    static void name(ferry_pages *pages);                                                          \
+    TEST(name##_on_vaes)                                                                           \
+    {                                                                                              \
+        with_device("vaes", name);                                                                 \
+    }                                                                                              \
+    TEST(name##_on_openssl)                                                                        \
+    {                                                                                              \
+        with_device("openssl", name);                                                              \
+    }                                                                                              \
+    static void name(ferry_pages *pages)
+
+void with_device(const char *device, void (*body)(ferry_pages *pages));
+ferry_pages *pages_with(const ferry_pages_opts *opts);
+ferry_pages_info describe_pages(ferry_pages *pages);
+
+/* A batch whose columns all lie in one shared buffer, and what that should hold afterwards. */
+struct trial {
+    ferry_batch batch;
+    ferry_buf *buf;
+    unsigned char *expected;
+    int outcome;
+    uint64_t *offsets[2];
+};
+
+/* Any op, shape, strides, offsets and alignment. Some pages to open are damaged. */
+void trial_random(struct trial *trial, uint64_t seed);
+
+/* Lays out a batch of which the op and the lengths are given: packed, aligned, and with its tags
+ * apart. One page in every thousand to open is damaged. */
+void trial_packed(struct trial *trial, ferry_batch shape, bool in_place);
+
+/* Checks the result and every byte of the buffer, and frees the trial. */
+void trial_check(struct trial *trial, int result);
+void trial_free(struct trial *trial);
+
+void run_random_trials(ferry_pages *pages, uint64_t first_seed, unsigned count);
+/* The same, all submitted before the first is waited for. */
+void submit_random_trials(ferry_pages *pages, uint64_t first_seed, unsigned count);
+
+#endif
