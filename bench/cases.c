@@ -89,6 +89,36 @@ static const struct variant ucx_large[] = {
         {"ferry", "fan_out", pace, .target = {AT_MOST, 50}},                                       \
     }}
 
+#define PAGES_CASE(label, mode, bytes, over_ipsec_mb, kind_4, over_4, over_3)                      \
+    {"pages/" mode "/" label, "4 KiB pages, a key each, one core", GIGABYTES_A_SECOND, bytes,      \
+     .max_rounds = 15, .contenders = {                                                             \
+        {"ferry", "pages", "batch", .variants = MODE(mode)},                                       \
+        {"ipsec-mb", "ipsec_mb", "batch", {SPEEDUP, over_ipsec_mb}, .variants = MODE(mode)},       \
+        {"OpenSSL 4", "openssl4", "batch", {kind_4, over_4}, .variants = MODE(mode)},              \
+        {"OpenSSL", "openssl", "batch", {SPEEDUP, over_3}, .variants = MODE(mode)},                \
+    }}
+
+#define PAGES_CASES(label, bytes)                                                                  \
+    PAGES_CASE(label, "gcm-128", bytes, 1.5, SPEEDUP, 1.7, 5),                                     \
+    PAGES_CASE(label, "gcm-256", bytes, 1.5, SPEEDUP, 1.7, 5),                                     \
+    PAGES_CASE(label, "keystream-128", bytes, 1, NO_TARGET, 0, 4),                                 \
+    PAGES_CASE(label, "keystream-256", bytes, 1, NO_TARGET, 0, 4)
+
+#define SERVICE_CASE(mode)                                                                         \
+    {"pages/service/" mode, "Batches of 256 pages, four in flight, results read",                  \
+     GIGABYTES_A_SECOND, MIB, .contenders = {                                                      \
+        {"ferry", "pages_service", "served", .variants = MODE(mode)},                              \
+        {"in process", "pages_service", "run", {SPEEDUP, 0.85}, .variants = MODE(mode)},           \
+        {"submitted", "pages_service", "submitted", {SPEEDUP, 0.85}, .variants = MODE(mode)},      \
+    }}
+
+#define SEALED_CASE(play)                                                                          \
+    {"sealed/" play, "ferry " play ", 1 GiB from the page cache to /dev/null",                     \
+     GIGABYTES_A_SECOND, GIB, .max_rounds = 5, .contenders = {                                     \
+        {"ferry", "sealing", play, .variants = MODE("ferry")},                                     \
+        {"age", "sealing", play, {SPEEDUP, 3}, .variants = MODE("age")},                           \
+    }}
+
 const struct bench_case cases[] = {
     {"chan/round-trip", "Channel round trip, 8 B", NANOSECONDS, 8, .contenders = {
         {"ferry", "chan", .play = "round-trip"},
@@ -227,5 +257,12 @@ const struct bench_case cases[] = {
         {"start-up", "gpu_work", "attach", .target = {AT_MOST_PLUS, 100 * MS},
          .variants = MODE("bare")},
     }},
+
+    PAGES_CASES("256KiB", 256 * KIB),
+    PAGES_CASES("256MiB", 256 * MIB),
+    SERVICE_CASE("gcm-256"),
+    SERVICE_CASE("keystream-128"),
+    SEALED_CASE("seal"),
+    SEALED_CASE("unseal"),
     {0},
 };

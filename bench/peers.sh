@@ -3,13 +3,19 @@
 # failed fetch is a note, not an error.
 set -eu
 
-ucx=${1:?usage: peers.sh BUILD_DIR}/peers/ucx
+peers=${1:?usage: peers.sh BUILD_DIR}/peers
 
-[ -e "$ucx/lib/libucp.so" ] && exit 0
-if ! command -v micromamba >/dev/null; then
-    echo "bench: using the system's UCX; with micromamba on PATH it would be UCX 1.22" >&2
-    exit 0
-fi
-echo "bench: fetching UCX 1.22 from conda-forge into $ucx" >&2
-micromamba create --quiet --yes --prefix "$(realpath -m "$ucx")" --override-channels \
-    --channel conda-forge ucx=1.22 >&2 || echo "bench: that failed; using the system's UCX" >&2
+# fetch PACKAGE VERSION LIBRARY
+fetch() {
+    [ -e "$peers/$1/lib/$3" ] && return
+    if ! command -v micromamba >/dev/null; then
+        echo "bench: using only the system's $1; with micromamba on PATH there would be $2" >&2
+        return
+    fi
+    echo "bench: fetching $1 $2 from conda-forge into $peers/$1" >&2
+    micromamba create --quiet --yes --prefix "$(realpath -m "$peers/$1")" --override-channels \
+        --channel conda-forge "$1=$2" >&2 || echo "bench: that failed; using the system's $1" >&2
+}
+
+fetch ucx 1.22 libucp.so
+fetch openssl 4 libcrypto.so
