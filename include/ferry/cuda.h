@@ -23,13 +23,15 @@ FERRY_API int ferry_cuda_copy(ferry_buf *dst, size_t dst_offset, ferry_buf *src,
 
 /* Tells ferry that the work queued on `stream` so far reads or writes the buffer. Until that work
  * is done the buffer is neither freed nor reused, so the caller may drop it at once; and reads,
- * writes, copies, messages and calls that conflict with it wait, whatever their time-outs. */
+ * writes, copies, messages and calls that conflict with it wait, whatever their time-outs. If
+ * work that writes it fails, they fail from then on with -EIO. */
 FERRY_API int ferry_cuda_hold(ferry_buf *buf, unsigned access, ferry_cuda_stream stream);
 
 /* ---- Frames in stream order, on a GPU or on the host ---- */
 
 /* ferry_pub_send for a frame that the work queued on `stream` so far is still to fill. Closing the
- * publisher waits up to 5 s for such frames. */
+ * publisher waits up to 5 s for such frames. If ferry_pub_adopt had to copy the buffer, this waits
+ * for that work and copies it again. */
 FERRY_API int ferry_pub_send_cuda(ferry_pub *pub, ferry_frame *frame, ferry_cuda_stream stream);
 
 /* ferry_sub_recv, which gives only finished frames, but here it is `stream` that waits for that.

@@ -78,7 +78,7 @@ int ferry_buf_from_fd(ferry_buf **out, int fd, uint64_t offset, size_t size,
     struct region *region;
     struct device *device;
     int err = ferry__device_for_memory(&device, opts->device);
-    if (!err && device)
+    if (!err && device_has_memory(device))
         err = fail_plain(-ENOTSUP, "a descriptor makes a host buffer; wrap a device's memory");
     if (!err)
         err = ferry__region_from_fd(&region, fd, offset, size, opts->read_only);
@@ -108,7 +108,8 @@ int ferry_buf_wrap(ferry_buf **out, void *data, size_t size, const ferry_buf_opt
     if (!wrapper)
         return fail_memory();
     struct region *region = NULL;
-    if (device && (err = ferry__region_wrap(&region, device, data, size, opts->read_only))) {
+    if (device_has_memory(device) &&
+        (err = ferry__region_wrap(&region, device, data, size, opts->read_only))) {
         free(wrapper);
         return err;
     }
@@ -266,11 +267,18 @@ const char *ferry__buf_why_copied(ferry_buf *buf, const struct peer *peer)
     return sentence_for(buf, sharing);
 }
 
+static const char *device_name(const ferry_buf *buf)
+{
+    if (buf->region && buf->region->made_for)
+        return buf->region->made_for->name;
+    return buf_memory(buf) ? ferry__memory_device_name(buf_memory(buf)) : "host";
+}
+
 void ferry_buf_describe(const ferry_buf *buf, ferry_buf_info *info)
 {
     *info = (ferry_buf_info){
         .size = buf->size,
-        .device = buf_memory(buf) ? ferry__memory_device_name(buf_memory(buf)) : "host",
+        .device = device_name(buf),
         .writable = !(buf->flags & BUF_READ_ONLY),
         .peers_read_only = buf_peers_read_only(buf),
         .sharing = sharing_of(buf),

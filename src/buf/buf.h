@@ -17,6 +17,7 @@ struct ferry_buf {
     /* Of a recycled root: someone out of reach may still use it, so it must never be reused. */
     _Atomic bool spoiled;
     _Atomic bool stale; /* the same happened to this handle, and its user has not been told */
+    _Atomic bool torn;  /* of a root: a GPU began to write it, and will never finish */
     char *data;
     size_t size;
     struct region *region; /* NULL for wrapped memory; pinned by the root or by its owner */
@@ -37,6 +38,7 @@ static inline void buf_init(ferry_buf *buf, struct region *region, char *data, s
     store_relaxed(&buf->refs, 1);
     store_relaxed(&buf->spoiled, false);
     store_relaxed(&buf->stale, false);
+    store_relaxed(&buf->torn, false);
     buf->flags = flags;
     buf->data = data;
     buf->size = size;
@@ -49,6 +51,12 @@ static inline void buf_init(ferry_buf *buf, struct region *region, char *data, s
 static inline struct device_memory *buf_memory(const ferry_buf *buf)
 {
     return buf->region ? buf->region->memory : NULL;
+}
+
+/* Whether kernels have an address for it: in a device's memory, or pinned in the host's. */
+static inline bool buf_is_on_gpu(const ferry_buf *buf)
+{
+    return buf->region && (buf->region->memory || buf->region->pinned_at);
 }
 
 static inline bool buf_peers_read_only(const ferry_buf *buf)

@@ -18,6 +18,9 @@ struct pending {
     struct work work;
 };
 
+/* Set in the count for good, so that waits go on looking for torn buffers. */
+#define SOME_TORN (1u << 31)
+
 _Atomic uint32_t ferry__pending_count;
 
 /* Never taken in a forked child. */
@@ -46,6 +49,20 @@ static void end_work(const struct work *work, int err)
         ferry_buf_unref(work->uses[i].buf);
 }
 
+void ferry__pending_tear(ferry_buf *buf)
+{
+    buf->root->spoiled = true;
+    buf->root->torn = true;
+    ferry__pending_count |= SOME_TORN;
+}
+
+static void tear_written(const struct work *work)
+{
+    for (unsigned i = 0; i < COUNT(work->uses) && work->uses[i].buf; i++)
+        if (work->uses[i].access & FERRY_WRITE)
+            ferry__pending_tear(work->uses[i].buf);
+}
+
 /* Waits until there is work to follow. Work that failed has finished too. */
 static void take_finished(struct list *finished)
 {
@@ -54,6 +71,8 @@ static void take_finished(struct list *finished)
         pthread_cond_wait(&added, &mutex);
     list_each (pending, &queued, struct pending, node) {
         if ((pending->error = poll_mark(pending)) != -EAGAIN) {
+            if (pending->error)
+                tear_written(&pending->work);
             list_remove(&pending->node);
             list_append(finished, &pending->node);
         }
@@ -104,6 +123,8 @@ int ferry__pending_add(struct device *device, void *stream, const struct work *w
         pending_free(pending);
     }
     int err = device->driver->stream_finish(device, stream, true);
+    if (err)
+        tear_written(work);
     end_work(work, err);
     return err;
 }
@@ -139,6 +160,8 @@ static int await_conflicts(const struct use *use, const struct driver *except)
     while ((err = poll_conflicts(use, except)) == -EAGAIN)
         if (!deadline_left(&eager))
             ferry__nap(POLL_INTERVAL);
+    if (!err && use->buf->root->torn)
+        return fail_plain(-EIO, "the buffer is bad: the GPU work that was writing it failed");
     return err;
 }
 
@@ -147,7 +170,7 @@ int ferry__pending_await(const struct use *use)
     return ferry__devices_inherited() ? 0 : await_conflicts(use, NULL);
 }
 
-/* A stream cannot wait for another driver's marks, so this thread does. */
+/* A stream cannot wait for the marks of another driver or context, so this thread does. */
 int ferry__pending_order(const struct use *use, struct device *device, void *stream)
 {
     int err = await_conflicts(use, device->driver);
@@ -156,7 +179,7 @@ int ferry__pending_order(const struct use *use, struct device *device, void *str
         if (!err && pending->device->driver == device->driver && conflicts(pending, use))
             err = device->driver->await_mark(device, pending->mark, stream);
     pthread_mutex_unlock(&mutex);
-    return err;
+    return err == -EAGAIN ? await_conflicts(use, NULL) : err;
 }
 
 bool ferry__pending_holds(ferry_pool *pool)
@@ -170,7 +193,8 @@ bool ferry__pending_holds(ferry_pool *pool)
         others += !ferry__pool_counts(pool, uses[0].buf) &&
                   !(uses[1].buf && ferry__pool_counts(pool, uses[1].buf));
     }
-    bool holds = ferry__pending_count > others; /* which counts work that is letting go */
+    /* The count includes work that is letting go. */
+    bool holds = (ferry__pending_count & ~SOME_TORN) > others;
     pthread_mutex_unlock(&mutex);
     return holds;
 }

@@ -27,6 +27,9 @@ int ferry__pending_add(struct device *device, void *stream, const struct work *w
 int ferry__pending_order(const struct use *use, struct device *device, void *stream);
 int ferry__pending_await(const struct use *use);
 
+/* Has every later wait for the buffer fail, since what was writing it will never finish. */
+void ferry__pending_tear(ferry_buf *buf);
+
 /* Whether the end of some work may yet give the pool a buffer back. */
 bool ferry__pending_holds(ferry_pool *pool);
 

@@ -218,7 +218,7 @@ static void retire_idle(ferry_pool *pool, bool spare_recent, struct list *doomed
     list_each (slab, &pool->slabs, struct slab, node) {
         if (!slab->in_use && !(spare_recent && slab->used_lately)) {
             /* Frees the pages now, although a peer may be slow to unmap them. */
-            if (!pool->device)
+            if (!slab->region->memory)
                 fallocate(slab->region->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
                           (off_t)slab->region->size);
             retire(slab, doomed);
@@ -288,7 +288,7 @@ int ferry__pool_grow(ferry_pool *pool, size_t size, ferry_buf **out)
     if (!buf) {
         if (room_under_limit(pool) < each)
             retire_idle(pool, false, &doomed);
-        size_t smallest = pool->device ? pool->device->page_size : SMALLEST_SLAB;
+        size_t smallest = device_has_memory(pool->device) ? pool->device->page_size : SMALLEST_SLAB;
         size_t count = max_u64(class_of(pool, size)->slots, smallest / each);
         count = max_u64(1, min_u64(count, min_u64(MOST_SLOTS, LARGEST_SLAB / each)));
         count = min_u64(count, room_under_limit(pool) / each);

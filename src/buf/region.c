@@ -126,10 +126,14 @@ static int install_own(struct region **out, struct device_memory *memory, size_t
 int ferry__region_new_on(struct region **out, struct device *device, const char *name, size_t size)
 {
     struct device_memory *memory;
-    if (!device)
-        return ferry__region_new(out, name, size);
-    int err = ferry__memory_new(&memory, device, size);
-    return err ? err : install_own(out, memory, size);
+    int err;
+    if (!device_has_memory(device))
+        err = ferry__region_new(out, name, size);
+    else if (!(err = ferry__memory_new(&memory, device, size)))
+        err = install_own(out, memory, size);
+    if (!err)
+        (*out)->made_for = device;
+    return err;
 }
 
 int ferry__region_wrap(struct region **out, struct device *device, void *address, size_t size,

@@ -33,6 +33,7 @@ struct region {
     struct device_memory *memory; /* NULL on the host; it owns `fd` */
     _Atomic(char *) pinned_at;    /* a host region's address on devices, once they have used it */
     struct device *pinned_by;
+    const struct device *made_for; /* NULL, or the device that its creator named */
     _Atomic uint32_t pins;
     _Atomic uint64_t serial; /* unique, and renewed whenever peers forget the region */
     /* Under LOCK_REGIONS. */

@@ -72,10 +72,8 @@ int ferry__device_find(struct device **out, const char *name)
 
 int ferry__device_for_memory(struct device **out, const char *name)
 {
-    struct device *device = NULL;
-    int err = name && strcmp(name, "host") != 0 ? ferry__device_find(&device, name) : 0;
-    *out = device && device->driver->allocate ? device : NULL;
-    return err;
+    *out = NULL;
+    return name && strcmp(name, "host") != 0 ? ferry__device_find(out, name) : 0;
 }
 
 int ferry__device_current(struct device **out, const struct driver *driver)

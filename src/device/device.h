@@ -101,7 +101,8 @@ struct driver {
     /* As stream_finish. */
     int (*mark_reached)(struct device *device, void *mark, bool wait);
     void (*mark_free)(struct device *device, void *mark);
-    /* Each holds the stream back: until a mark is reached, or a word has counted up to `value`. */
+    /* Each holds the stream back: until a mark is reached, or a word has counted up to `value`.
+     * -EAGAIN, with no error text: the mark is of a context that the stream cannot wait for. */
     int (*await_mark)(struct device *device, void *mark, void *stream);
     int (*await_word)(struct device *device, const void *word, uint32_t value, void *stream);
     /* Stores a word once all that the stream wrote before can be seen. */
@@ -112,9 +113,15 @@ extern const struct driver ferry__cuda, ferry__opencl;
 
 /* By a name such as "cuda:0". */
 int ferry__device_find(struct device **out, const char *name);
-/* Where the `device` of an options struct puts memory: NULL is the host. */
+/* The `device` of an options struct: NULL is the host. */
 int ferry__device_for_memory(struct device **out, const char *name);
 int ferry__device_current(struct device **out, const struct driver *driver);
+
+/* Otherwise its buffers lie in the host's memory. */
+static inline bool device_has_memory(const struct device *device)
+{
+    return device && device->driver->allocate;
+}
 
 /* A driver's devices, or why it has none. */
 struct roster {

@@ -224,8 +224,8 @@ static int mark_reached(struct device *device, void *event, bool wait)
 static int await_mark(struct device *device, void *event, void *queue)
 {
     cl_int result = cl.clEnqueueBarrierWithWaitList(queue, 1, (cl_event *)&event, NULL);
-    return result == CL_INVALID_CONTEXT ? mark_reached(device, event, true)
-                                        : check(result, "order the queue");
+    (void)device;
+    return result == CL_INVALID_CONTEXT ? -EAGAIN : check(result, "order the queue");
 }
 
 const struct driver ferry__opencl = {

@@ -4,6 +4,7 @@
 #include "device/staging.h"
 
 #include "base/list.h"
+#include "device/vector.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -12,6 +13,9 @@
 #define LARGEST_CHUNK (1 * MiB)
 #define SMALLEST_PORTION (4 * MiB) /* less does not repay starting a thread */
 #define MOST_THREADS 8
+
+/* A longer upload outgrows the cache, and fills the stage faster with streaming stores. */
+#define LONGEST_CACHED (1 * MiB)
 
 /* What one thread needs to copy. Those not in use are kept for the life of the process. */
 struct conveyor {
@@ -121,7 +125,10 @@ static int upload(struct conveyor *conveyor, char *dst, const char *src, size_t 
         if (at >= 2 * chunk &&
             (err = device->driver->mark_reached(device, conveyor->marks[half], true)))
             break;
-        memcpy(stage, src + at, part);
+        if (len > LONGEST_CACHED)
+            ferry__window_store(ferry__vectors(), stage, src + at, part);
+        else
+            memcpy(stage, src + at, part);
         err = queue_chunk(conveyor, dst + at, stage, part,
                           used_again ? &conveyor->marks[half] : NULL);
     }

@@ -253,8 +253,10 @@ void ferry__audience_send(ferry_pub *pub, ferry_buf *buf, ferry_buf *slate,
     struct reader *readers = pub->readers;
     size_t count = pub->reader_count;
     bool relayed = buf->flags & BUF_BORROWED;
-    struct range ranges[] = {{.buf = buf, .len = buf->size, .handed_over = true},
-                             {.buf = slate, .len = sizeof(struct slate)}};
+    /* The frame is last: a failure after it was attached would drop the reference handed over. */
+    struct range ranges[] = {{.buf = slate, .len = sizeof(struct slate)},
+                             {.buf = buf, .len = buf->size, .handed_over = true}};
+    const struct range *frame = &ranges[1];
     if (count > 1)
         atomic_fetch_add_explicit(&buf->refs, count - 1, memory_order_relaxed);
     else if (!count)
@@ -265,9 +267,9 @@ void ferry__audience_send(ferry_pub *pub, ferry_buf *buf, ferry_buf *slate,
     for (size_t next = 0; next < count;) {
         struct draft drafts[DRAFTS_AT_ONCE];
         size_t drafted = 0;
-        while (likely(!slate) && drafted < DRAFTS_AT_ONCE && next < count &&
-               chan_draft(readers[next].chan, &drafts[drafted], ranges, len,
-                          !readers[next].lossless)) {
+        while (
+            likely(!slate) && drafted < DRAFTS_AT_ONCE && next < count &&
+            chan_draft(readers[next].chan, &drafts[drafted], frame, len, !readers[next].lossless)) {
             drafted++;
             next++;
         }
@@ -276,7 +278,7 @@ void ferry__audience_send(ferry_pub *pub, ferry_buf *buf, ferry_buf *slate,
         if (likely(drafted == DRAFTS_AT_ONCE || next == count))
             continue;
         struct reader *reader = &readers[next++];
-        if (post_slowly(reader, ranges, slate ? 2 : 1, message, len)) {
+        if (post_slowly(reader, slate ? ranges : frame, slate ? 2 : 1, message, len)) {
             could_not_post(pub, reader);
             ferry_buf_unref(buf);
             anyone_left |= chan_peer_done(reader->chan);

@@ -106,20 +106,21 @@ bool ferry__frame_decode(ferry_frame *frame, ferry_chan *chan, const struct arri
     if ((arrival->count != 1 && arrival->count != 2) || arrival->len < SHORTEST_FRAME_MESSAGE ||
         arrival->len > sizeof *message)
         return false;
+    const struct view *view = frame_view(arrival);
     ferry_frame_info *info = &frame->info;
     *info = (ferry_frame_info){.sequence = message->sequence, .send_time = message->send_time};
     copy_bytes(own_part(info), (const char *)message + SHORTEST_FRAME_MESSAGE,
                arrival->len - SHORTEST_FRAME_MESSAGE);
     fence_light(); /* checked once copied */
-    if (check_layout(&info->layout, arrival->views[0].len))
+    if (check_layout(&info->layout, view->len))
         return false;
     frame->slate = NULL;
     store_relaxed(&frame->outcome, 0);
-    if (unlikely(arrival->count == 2) && !take_slate(frame, &arrival->views[1]))
+    if (unlikely(arrival->count == 2) && !take_slate(frame, arrival->views))
         return false;
     frame->buf = &frame->received.buf;
     frame->pub = NULL;
     frame->described = true;
-    ferry__received_init(&frame->received, chan, &arrival->views[0], dispose_frame);
+    ferry__received_init(&frame->received, chan, view, dispose_frame);
     return true;
 }

@@ -41,9 +41,10 @@ struct frame_message {
 
 struct ferry_frame {
     ferry_buf *buf;
-    ferry_pub *pub;   /* while it is unsent; NULL for a received frame */
-    bool described;   /* otherwise `info` stands for zeroes */
-    struct list node; /* among the publisher's unsent or spare frames */
+    ferry_pub *pub;      /* while it is unsent; NULL for a received frame */
+    bool described;      /* otherwise `info` stands for zeroes */
+    struct list node;    /* among the publisher's unsent or spare frames */
+    ferry_buf *original; /* while it is unsent: NULL, or what it is a copy of if a GPU uses that */
     struct received received;
     /* Of a received frame that was sent in stream order (order.h). */
     const struct slate *slate; /* else NULL */
@@ -52,6 +53,12 @@ struct ferry_frame {
     _Atomic int outcome;
     ferry_frame_info info;
 };
+
+/* Of a message with any buffers: the frame's, which follows the slate if there is one. */
+static inline const struct view *frame_view(const struct arrival *arrival)
+{
+    return &arrival->views[arrival->count - 1];
+}
 
 /* Fills `message` from a described frame, but for its sequence and time, and gives its length. */
 int ferry__frame_encode(const ferry_frame *frame, struct frame_message *message, size_t *len);

@@ -53,6 +53,8 @@ int ferry__frame_outcome(const ferry_frame *frame, ferry_chan *chan)
 static void open_gate(struct gate *gate, int outcome)
 {
     list_remove(&gate->node);
+    if (outcome)
+        ferry__pending_tear(gate->frame->buf);
     gate->frame->outcome = outcome;
     store_release(&gate->open, 1); /* pairs with the stream's wait */
 }

@@ -33,7 +33,7 @@ struct order {
 
 /* slate.c: the publisher's side. */
 /* Has the stream report when it has finished the next frame. `*slate` is NULL if it already has. */
-int ferry__slate_promise(ferry_pub *pub, ferry_buf *buf, void *stream, ferry_buf **slate);
+int ferry__slate_promise(ferry_pub *pub, ferry_frame *frame, void *stream, ferry_buf **slate);
 void ferry__slate_close(ferry_pub *pub);
 
 /* gate.c: the subscriber's. */

@@ -135,6 +135,7 @@ static ALWAYS_INLINE int make_frame(ferry_frame **out, ferry_pub *pub, ferry_buf
     }
     frame->buf = buf;
     frame->pub = pub;
+    frame->original = NULL;
     frame->described = false;
     list_append(&pub->unsent, &frame->node);
     *out = frame;
@@ -143,6 +144,8 @@ static ALWAYS_INLINE int make_frame(ferry_frame **out, ferry_pub *pub, ferry_buf
 
 static void shelve_frame(ferry_frame *frame)
 {
+    if (unlikely(frame->original))
+        ferry_buf_unref(frame->original);
     frame->buf = NULL;
     list_remove(&frame->node);
     list_append(&frame->pub->spare, &frame->node);
@@ -204,6 +207,7 @@ static int stand_in_for(ferry_buf **out, ferry_pub *pub, ferry_buf *buf)
         return fail_memory();
     buf_init(&stand_in->self.buf, buf->region, buf->data, buf->size, buf->flags | BUF_RECYCLED,
              dispose_stand_in);
+    stand_in->self.buf.torn = load_relaxed(&buf->root->torn);
     stand_in->original = ferry_buf_ref(buf);
     stand_in->owners = 2;
     list_append(&pub->stand_ins, &stand_in->node);
@@ -246,7 +250,10 @@ int ferry_pub_adopt(ferry_pub *pub, ferry_buf *buf, ferry_frame **out, int64_t t
         return err;
     pub->bufs_copied += why != NULL;
     pub->why_copied = why ? why : pub->why_copied;
-    return make_frame(out, pub, sent);
+    err = make_frame(out, pub, sent);
+    if (!err && why && buf_is_on_gpu(buf))
+        (*out)->original = ferry_buf_ref(buf);
+    return err;
 }
 
 int ferry_pub_reclaim(ferry_pub *pub, ferry_buf *buf, int64_t timeout_ns)
@@ -302,7 +309,7 @@ static ALWAYS_INLINE int send_frame(ferry_pub *pub, ferry_frame *frame, const st
     int err = frame->described ? ferry__frame_encode(frame, &message, &len) : 0;
     ferry_buf *buf = frame->buf, *slate = NULL;
     if (likely(!err))
-        err = order ? ferry__slate_promise(pub, buf, order->stream, &slate)
+        err = order ? ferry__slate_promise(pub, frame, order->stream, &slate)
                     : buf_settle(buf, 0, buf->size, FERRY_READ);
     if (unlikely(err))
         return err;

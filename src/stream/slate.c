@@ -3,6 +3,8 @@
 #include "stream/order.h"
 #include "stream/pub.h"
 
+#include <ferry/cuda.h>
+
 static void note_fault(void *slate, int err)
 {
     if (err)
@@ -37,8 +39,18 @@ static int chalk_up(ferry_pub *pub, struct device *device, ferry_buf *buf, void 
     return ferry__pending_add(device, stream, &work);
 }
 
-int ferry__slate_promise(ferry_pub *pub, ferry_buf *buf, void *stream, ferry_buf **slate)
+/* The copy that adopting made may be older than the stream's work. */
+static int copy_again(ferry_frame *frame, void *stream)
 {
+    int err = ferry_cuda_hold(frame->original, FERRY_WRITE, stream);
+    return err ? err : ferry_buf_copy(frame->buf, 0, frame->original, 0, frame->buf->size);
+}
+
+int ferry__slate_promise(ferry_pub *pub, ferry_frame *frame, void *stream, ferry_buf **slate)
+{
+    if (frame->original)
+        return copy_again(frame, stream);
+    ferry_buf *buf = frame->buf;
     struct device *device;
     int err = ferry__buf_device(buf, &device);
     if (!err)

@@ -301,8 +301,8 @@ static void decline_waiting(ferry_chan *chan)
     ferry__chan_refuse(chan);
     chan->rx.lossy = true;
     for (size_t left = FERRY_MAX_DEPTH; left && ferry__chan_take(chan, &arrival) == 0; left--) {
-        if (arrival.count && (arrival.views[0].flags & REF_LENT))
-            ferry__loan_return(chan, arrival.views[0].loan);
+        if (arrival.count && (frame_view(&arrival)->flags & REF_LENT))
+            ferry__loan_return(chan, frame_view(&arrival)->loan);
         ferry__chan_finish(chan, &arrival);
     }
 }

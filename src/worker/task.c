@@ -9,8 +9,7 @@ static ferry_held hold(ferry_buf *buf)
     ferry_held held = {
         .data = ferry_buf_data(buf), .len = buf->size, .buf = buf, .host = &ferry__host};
     char *address;
-    if ((buf_memory(buf) || buf->region->pinned_at) &&
-        ferry__region_reach(buf->region, buf->data, &address) == 0)
+    if (buf_is_on_gpu(buf) && ferry__region_reach(buf->region, buf->data, &address) == 0)
         held.device_data = address;
     return held;
 }

@@ -194,6 +194,7 @@ GPU_TEST(a_killed_publisher_frees_the_stream_and_its_frames_are_bad)
     assert_cuda(cudaDeviceSynchronize());
     child_join_signalled(v.publisher, SIGKILL);
     assert_error(ferry_frame_wait(frame, 0), -ECONNRESET, "bad");
+    assert_error(ferry_buf_read(ferry_frame_buf(frame), 0, &(char){0}, 1), -EIO, "bad");
     assert_error(ferry_sub_recv(v.sub, &second, PATIENCE), -ECONNRESET, "died");
     ferry_sub_describe(v.sub, &info);
     assert_int_equal(info.dropped, 1);
@@ -251,6 +252,63 @@ GPU_TEST(a_publisher_that_runs_ahead_of_its_gpu_waits_at_its_limit)
     assert_ok(ferry_pub_loan(pub, SIZE, &frame, PATIENCE));
     assert_all(ferry_frame_buf(frame), 1);
     assert_error(ferry_pub_loan(pub, SIZE, &frame, PATIENCE), -ENOBUFS, "limit");
+    ferry_pub_close(pub);
+    assert_eventually(count_mappings() == 0);
+}
+
+GPU_TEST(an_adopted_buffer_that_is_copied_is_sent_as_the_stream_leaves_it)
+{
+    const char *devices[] = {"cuda:0", "host"};
+    cudaStream_t stream = new_stream();
+    ferry_buf *buf = NULL;
+    void *own = NULL;
+
+    assert_cuda(cudaMalloc(&own, SIZE));
+    assert_ok(ferry_buf_wrap(&buf, own, SIZE, ON_GPU));
+    for (int i = 0; i < (int)COUNT_OF(devices); i++) {
+        ferry_pub *pub = NULL;
+        ferry_sub *sub = NULL;
+        ferry_frame *frame = NULL;
+
+        assert_ok(ferry_pub_open(&pub, "frames", &(ferry_pub_opts){.device = devices[i]}));
+        assert_ok(ferry_sub_open(&sub, "frames", NULL, PATIENCE));
+        assert_cuda(queue_delay(4 * SLOW, stream));
+        assert_cuda(queue_fill(own, SIZE, 7 + i, stream));
+        assert_ok(ferry_pub_adopt(pub, buf, &frame, PATIENCE));
+        assert_ok(ferry_pub_send_cuda(pub, frame, stream));
+        assert_ok(ferry_sub_recv(sub, &frame, PATIENCE));
+        assert_all(ferry_frame_buf(frame), 7 + i);
+        ferry_frame_release(frame);
+        ferry_sub_close(sub);
+        ferry_pub_close(pub);
+    }
+    ferry_buf_unref(buf);
+    assert_eventually(count_mappings() == 0);
+}
+
+/* The subscriber has the frame's memory, and too many unread descriptors to be given the slate. */
+GPU_TEST(a_frame_that_a_stalled_subscriber_misses_is_kept_for_its_kernel)
+{
+    cudaStream_t stream = new_stream();
+    ferry_pub *pub = NULL;
+    ferry_sub *sub = NULL;
+    ferry_frame *frame = NULL;
+
+    assert_ok(ferry_pub_open(&pub, "frames", &(ferry_pub_opts){.device = "cuda:0", .limit = SIZE}));
+    assert_ok(ferry_sub_open(&sub, "frames", &(ferry_sub_opts){.latest = true}, PATIENCE));
+    assert_ok(ferry_pub_loan(pub, SIZE, &frame, PATIENCE));
+    assert_ok(ferry_pub_send(pub, frame));
+    for (int i = 0; i < 200; i++) {
+        ferry_buf *buf = pattern_buf(1, 1, NULL);
+
+        assert_ok(ferry_pub_adopt(pub, buf, &frame, PATIENCE));
+        assert_ok(ferry_pub_send(pub, frame));
+        ferry_buf_unref(buf);
+    }
+    send_frame(pub, &(plan){.delay_ns = SECOND}, 0, stream);
+    assert_error(ferry_pub_loan(pub, SIZE, &frame, 0), -ETIMEDOUT, "GPU");
+    assert_cuda(cudaStreamSynchronize(stream));
+    ferry_sub_close(sub);
     ferry_pub_close(pub);
     assert_eventually(count_mappings() == 0);
 }

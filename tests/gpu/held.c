@@ -127,3 +127,21 @@ GPU_TEST(memory_that_cannot_be_pinned_is_still_copied)
     ferry_buf_unref(wrapped);
     ferry_buf_unref(gpu);
 }
+
+GPU_TEST(a_buffer_whose_kernel_faulted_stays_bad_and_others_do_not)
+{
+    cudaStream_t stream = new_stream();
+    ferry_buf *buf = pattern_buf(KIB, 1, NULL), *other = pattern_buf(KIB, 2, NULL);
+
+    assert_cuda(queue_delay(DELAY, stream));
+    assert_cuda(queue_fill(NULL, 1, 0, stream));
+    assert_ok(ferry_cuda_hold(buf, FERRY_WRITE, stream));
+    assert_ok(ferry_cuda_hold(other, FERRY_READ, stream));
+    assert_error(ferry_buf_wait(buf), -EIO, "");
+    sleep_for(DELAY); /* long enough for ferry to forget the work */
+    assert_error(ferry_buf_read(buf, 0, &(char){0}, 1), -EIO, "");
+    assert_buf(other, KIB, 2);
+    ferry_buf_unref(buf);
+    ferry_buf_unref(other);
+    assert_eventually(count_mappings() == 0);
+}

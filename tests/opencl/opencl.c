@@ -51,6 +51,9 @@ TEST(any_host_buffer_is_synchronised_by_range_both_ways)
     ferry_buf *sources[4] = {pattern_buf(SIZE, 1, ON_DEVICE), pattern_pooled(pool, SIZE, 1)};
     cl_mem out = mem_of(result);
 
+    assert_string_equal(describe_buf(sources[0]).device, "opencl:0");
+    assert_string_equal(describe_buf(sources[1]).device, "opencl:0");
+    assert_string_equal(describe_buf(larger).device, "host");
     assert_ok(ferry_buf_slice(&sources[2], larger, 7, SIZE));
     assert_ok(ferry_buf_wrap(&sources[3], private, SIZE, NULL));
     for (size_t i = 0; i < 2 * COUNT_OF(sources); i += 2) {
@@ -132,6 +135,37 @@ TEST(a_frame_is_not_reused_until_the_commands_on_its_cl_mem_are_done)
     ferry_buf_unref(result);
     ferry_sub_close(sub);
     ferry_pub_close(pub);
+    assert_eventually(count_mappings() == 0);
+}
+
+static void download_in_a_new_context(void *buf)
+{
+    require_opencl();
+    cl_mem mem = mem_of(buf);
+
+    assert_ok(ferry_opencl_sync(buf, mem, 0, SIZE, FERRY_TO_HOST, queue));
+    clReleaseMemObject(mem);
+}
+
+TEST(waiting_for_another_context_holds_up_no_other_buffer)
+{
+    require_opencl();
+    ferry_buf *buf = pattern_buf(SIZE, 1, NULL), *other = pattern_buf(1, 1, NULL);
+    cl_mem mem = mem_of(buf);
+    cl_event go = clCreateUserEvent(context, NULL);
+
+    assert_int_equal(clEnqueueBarrierWithWaitList(queue, 1, &go, NULL), CL_SUCCESS);
+    assert_ok(ferry_opencl_sync(buf, mem, 0, SIZE, FERRY_TO_DEVICE, queue));
+    pthread_t thread = thread_start(download_in_a_new_context, buf);
+    sleep_for(500 * MILLISECOND);
+    assert_ok(ferry_buf_write(other, 0, "x", 1));
+    clSetUserEventStatus(go, CL_COMPLETE);
+    thread_join(thread);
+    assert_ok(ferry_buf_wait(buf));
+    assert_buf(buf, SIZE, 1);
+    clReleaseMemObject(mem);
+    ferry_buf_unref(buf);
+    ferry_buf_unref(other);
     assert_eventually(count_mappings() == 0);
 }
 
