@@ -185,13 +185,17 @@ static void sync_cpu(ferry_buf *buf, unsigned access, bool begin)
 }
 
 /* Either buffer is NULL where that side is the caller's own memory. */
+static void bracket(ferry_buf *dst, ferry_buf *src, bool begin)
+{
+    sync_cpu(src, FERRY_READ, begin);
+    sync_cpu(dst, FERRY_WRITE, begin);
+}
+
 static void move(ferry_buf *dst_buf, void *dst, ferry_buf *src_buf, const void *src, size_t len)
 {
-    sync_cpu(src_buf, FERRY_READ, true);
-    sync_cpu(dst_buf, FERRY_WRITE, true);
+    bracket(dst_buf, src_buf, true);
     memmove(dst, src, len);
-    sync_cpu(dst_buf, FERRY_WRITE, false);
-    sync_cpu(src_buf, FERRY_READ, false);
+    bracket(dst_buf, src_buf, false);
 }
 
 int ferry_buf_write(ferry_buf *buf, size_t offset, const void *src, size_t len)
@@ -219,10 +223,15 @@ int ferry_buf_copy(ferry_buf *dst, size_t dst_offset, ferry_buf *src, size_t src
     int err = begin_access(dst, dst_offset, len, FERRY_WRITE);
     if (!err)
         err = begin_access(src, src_offset, len, FERRY_READ);
-    if (!err && len && (buf_memory(dst) || buf_memory(src)))
-        return ferry__device_copy(dst, dst_offset, src, src_offset, len);
-    if (!err && len)
+    if (err || !len)
+        return err;
+    if (buf_memory(dst) || buf_memory(src)) {
+        bracket(dst, src, true);
+        err = ferry__device_copy(dst, dst_offset, src, src_offset, len);
+        bracket(dst, src, false);
+    } else {
         move(dst, dst->data + dst_offset, src, src->data + src_offset, len);
+    }
     return err;
 }
 
