@@ -133,6 +133,9 @@ void ferry__audience_update(ferry_pub *pub)
         else
             admit(pub, chan);
     }
+    for (size_t i = 0; i < pub->reader_count; i++)
+        store_relaxed(&pub->readers[i].chan->tx.lane->sender_figures[FIGURE_AUDIENCE],
+                      pub->reader_count);
     ferry__monitor_unlock();
 }
 

@@ -22,7 +22,8 @@ enum {
 /* The lane's sender_figures. Its receiver_figure is the delay of a recent frame. */
 enum {
     FIGURE_FIRST_SEQUENCE,
-    FIGURE_DROPPED
+    FIGURE_DROPPED,
+    FIGURE_AUDIENCE /* how many subscribers there are */
 };
 
 _Static_assert(sizeof(((struct lane *)0)->note) == FERRY_MAX_NOTE, "a note fills the lane's");

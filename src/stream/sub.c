@@ -14,6 +14,9 @@
 #define TIMED_GAP (20 * MICROSECOND)
 #define TIMED_EVERY 256
 
+#define SMALLEST_CROWD 4
+#define MOST_PAUSES 16
+
 static bool is_lossless(const ferry_sub *sub)
 {
     return !sub->opts.latest && !(sub->chan && sub->chan->link->peer.wishes[PUB_WISH_LIVE]);
@@ -154,6 +157,14 @@ static NOINLINE void hear_first(ferry_sub *sub)
     sub->heard = true;
 }
 
+/* A publisher writes to all its subscribers' rings in one run, and a look at the wrong moment takes
+ * a cache line back and stalls the whole run. So the more there are, the less often each looks. */
+static void pace_looks(ferry_sub *sub)
+{
+    uint64_t audience = load_relaxed(&sub->chan->rx.lane->sender_figures[FIGURE_AUDIENCE]);
+    sub->chan->rx.spin.pauses = audience < SMALLEST_CROWD ? 0 : min_u64(audience, MOST_PAUSES);
+}
+
 static ALWAYS_INLINE void account_for(ferry_sub *sub, ferry_frame *frame)
 {
     struct lane *lane = sub->chan->rx.lane;
@@ -163,6 +174,8 @@ static ALWAYS_INLINE void account_for(ferry_sub *sub, ferry_frame *frame)
     info->dropped = info->sequence - sub->next_sequence;
     info->restarts = sub->publishers - 1;
     sub->next_sequence = info->sequence + 1;
+    if (unlikely(sub->received % TIMED_EVERY == 0))
+        pace_looks(sub);
     if (sub->received++ % TIMED_EVERY == 0 ||
         (uint64_t)info->send_time - sub->rhythm.last_send > TIMED_GAP)
         store_relaxed(&lane->receiver_figure, (int64_t)((uint64_t)ferry_now() - info->send_time));
@@ -252,6 +265,8 @@ static ALWAYS_INLINE int receive(ferry_sub *sub, ferry_frame **out, const struct
             continue;
         if (err != -EAGAIN)
             return err;
+        for (unsigned i = 0; sub->chan && i < sub->chan->rx.spin.pauses; i++)
+            cpu_relax();
         err = deadline_polls(&deadline) ? -ETIMEDOUT : ferry__subs_await(&sub, 1, &deadline);
         if (err)
             return err == -ETIMEDOUT ? fail_no_frame() : err;
