@@ -56,8 +56,8 @@ typedef struct {
  * ferry_accept, and may send at once. The caller owns the listener. */
 FERRY_API int ferry_listen(ferry_listener **out, const char *address, const ferry_chan_opts *opts);
 
-/* Takes the next client; the caller owns the channel, which may outlive the listener. Any thread.
- */
+/* Takes the next client; the caller owns the channel, which may outlive the listener.
+ * Any thread. */
 FERRY_API int ferry_accept(ferry_listener *listener, ferry_chan **out, int64_t timeout_ns);
 
 /* A descriptor that is readable while a client waits. It is the listener's: only poll it. */

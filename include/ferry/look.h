@@ -27,8 +27,8 @@ typedef struct {
 
 typedef struct {
     const char *address;
-    /* Not 0 if the owner refused or did not answer; then `why` says more, and nothing below is set.
-     */
+    /* Not 0 if the owner refused or did not answer; then `why` says more, and nothing below
+     * is set. */
     int error;
     const char *why;
     const char *kind; /* "stream", "worker" or "channel" */

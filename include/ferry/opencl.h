@@ -17,8 +17,8 @@ typedef enum {
 } ferry_direction;
 
 /* Makes a cl_mem of a host buffer, with its present bytes, in the caller's cl_context. The caller
- * releases it; until it is gone and its commands are done, the buffer is neither freed nor reused.
- */
+ * releases it; until it is gone and its commands are done, the buffer is neither freed
+ * nor reused. */
 FERRY_API int ferry_opencl_mem(ferry_buf *buf, ferry_cl_context context, ferry_cl_mem *out);
 
 /* Queues an update of a range on one side from the other; `mem` is from ferry_opencl_mem for `buf`.

@@ -74,8 +74,8 @@ FERRY_API int ferry_pages_run(ferry_pages *pages, const ferry_batch *batch);
 
 /* The same without waiting: `*done`, which the caller owns, completes with what ferry_pages_run
  * would return. The batch and its offsets are the caller's again on return; its buffers are
- * referenced until it ends. Submitted batches run in order. Cancelling the event does not stop one.
- */
+ * referenced until it ends. Submitted batches run in order. Cancelling the event does not
+ * stop one. */
 FERRY_API int ferry_pages_submit(ferry_pages *pages, const ferry_batch *batch, ferry_event **done);
 
 typedef struct {

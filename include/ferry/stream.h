@@ -80,8 +80,8 @@ FERRY_API int ferry_pub_open(ferry_pub **out, const char *address, const ferry_p
 FERRY_API int ferry_pub_set_note(ferry_pub *pub, const char *note);
 
 /* Gives a frame to fill, with whatever its last user left in it, once every subscriber that must
- * not lose frames has room. A time-out's error names who holds it up. Several may be out at once.
- */
+ * not lose frames has room. A time-out's error names who holds it up. Several may be out
+ * at once. */
 FERRY_API int ferry_pub_loan(ferry_pub *pub, size_t size, ferry_frame **out, int64_t timeout_ns);
 
 /* The same for a buffer that the caller has, and keeps its reference to. It is sealed as by

@@ -3,8 +3,8 @@
  * A waiter announces itself on the bell, looks at its condition again, and only then sleeps. A
  * ringer changes the condition and then looks at the bell. Both looks are read-modify-writes of one
  * word, so at least one side sees the other. A ringer that has long found nobody there marks the
- * bell UNFENCED and looks with a plain load; the next waiter makes up for that with a heavy fence.
- */
+ * bell UNFENCED and looks with a plain load; the next waiter makes up for that with a
+ * heavy fence. */
 #ifndef FERRY_BASE_BELL_H
 #define FERRY_BASE_BELL_H
 

@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Makes a memfd with its pages reserved, sealed against resizing. The caller owns the descriptor.
- */
+/* Makes a memfd with its pages reserved, sealed against resizing. The caller owns
+ * the descriptor. */
 int ferry__memfd_new(int *out, const char *name, size_t size);
 
 /* Whether nobody can truncate this descriptor under a mapping. */

@@ -40,8 +40,8 @@ bool ferry__pool_counts(ferry_pool *pool, const ferry_buf *buf);
 /* Whether a buffer of this size would be under the limit if it were the only one. */
 bool ferry__pool_could_fit(const ferry_pool *pool, size_t size);
 
-/* Frees the memory that nothing has used since the last call, and returns how much is still held.
- */
+/* Frees the memory that nothing has used since the last call, and returns how much is
+ * still held. */
 size_t ferry__pool_age(ferry_pool *pool);
 
 #endif

@@ -241,8 +241,8 @@ int ferry__region_seal(struct region *region)
 }
 
 /* Adds `step` to the pins unless they stand at `edge`, which is crossed only under the lock. The
- * release and acquire order a channel's uses of the region before the forgetting that counts them.
- */
+ * release and acquire order a channel's uses of the region before the forgetting that
+ * counts them. */
 static bool step_pins(struct region *region, uint32_t edge, int step)
 {
     uint32_t pins = load_relaxed(&region->pins);

@@ -7,8 +7,8 @@
 #include "device/window.h"
 
 /* The first window takes over 100 ms, so memory gets one only after this many transfers
- * that it would have sped up. Larger memory takes too long to map, and too much of the bus's room.
- */
+ * that it would have sped up. Larger memory takes too long to map, and too much of the
+ * bus's room. */
 #define WISHES_FOR_WINDOW 8
 #define LARGEST_UNASKED_WINDOW (1024 * MiB)
 

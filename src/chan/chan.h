@@ -39,8 +39,8 @@ int ferry__chan_welcome(ferry_chan **out, int socket, const ferry_chan_opts *opt
 int ferry__chan_offer_socket(ferry_chan *chan, int socket);
 int ferry__chan_take_socket(ferry_chan *chan, int *socket);
 
-/* Makes the peer's sends fail with -EPIPE, while this end can still receive and send. Any thread.
- */
+/* Makes the peer's sends fail with -EPIPE, while this end can still receive and send.
+ * Any thread. */
 void ferry__chan_refuse(ferry_chan *chan);
 
 /* Ends the channel so that the peer sees -ECONNRESET, not an orderly close. */
@@ -80,8 +80,8 @@ static ALWAYS_INLINE bool chan_can_send(ferry_chan *chan)
 }
 
 /* Opens a reservation if the record is known to fit, and returns its payload or NULL. The payload
- * is a `prefix`, a multiple of 16 bytes, and a body, which is aligned as a message of its size is.
- */
+ * is a `prefix`, a multiple of 16 bytes, and a body, which is aligned as a message of its
+ * size is. */
 static ALWAYS_INLINE void *chan_reserve_quickly(ferry_chan *chan, size_t prefix, size_t body)
 {
     struct sender *tx = &chan->tx;

@@ -192,8 +192,8 @@ VECTOR_INLINE void store_step(const struct page *page, size_t at, const vector *
 }
 
 /* Writes the page's output, and gives `hash` with its ciphertext added. Each byte of input is read
- * once and no output is read back, so what is hashed is what was used, whoever shares the memory.
- */
+ * once and no output is read back, so what is hashed is what was used, whoever shares
+ * the memory. */
 VECTOR_INLINE vector crypt_page(const struct page *page, ferry_pages_op op, int rounds, vector hash)
 {
     vector counters = reverse_bytes(spread(page, ivs)) | _mm512_set_epi64(0, 5, 0, 4, 0, 3, 0, 2);
@@ -303,8 +303,8 @@ VECTOR_INLINE int64_t run_groups_of(const struct job *job, size_t first, size_t 
                             .len = job_page_len(job, index),
                             .ahead = job_item(job, IN, min_u64(index + 1, end - 1))};
         page.streams = job->streams && (uintptr_t)page.out % sizeof(vector) == 0;
-        if (page.streams) /* for its address's translation, which a streaming store would wait for
-                           */
+        if (page.streams) /* for its address's translation, which a streaming store would
+                           * wait for */
             __builtin_prefetch(job_item(job, OUT, min_u64(index + 2, end - 1)), 0, 0);
         failures += run_page(job, index, &page, rounds);
     }

@@ -7,8 +7,8 @@
 extern const struct transport ferry__shm;
 
 /* For ends that meet over a socket pair instead of an address. Each takes its socket, even if it
- * fails. Greeting is the connector's part; it gives up once `process_fd`, unless -1, is readable.
- */
+ * fails. Greeting is the connector's part; it gives up once `process_fd`, unless -1,
+ * is readable. */
 int ferry__shm_pair(int sockets[2]);
 int ferry__shm_greet(struct link **out, int socket, int process_fd, const struct terms *terms,
                      size_t memory_size, struct deadline *deadline);

@@ -49,8 +49,8 @@ int ferry__hello_send(int socket, struct greeting greeting);
 /* Receives a hello, whose descriptors the caller then owns. -EAGAIN: it has not come yet. */
 int ferry__hello_recv(int socket, struct hello *hello, int *memory_fd, int *process_fd);
 
-/* Makes a link, which owns `socket` and `process_fd` if this succeeds. `memory_fd` is only mapped.
- */
+/* Makes a link, which owns `socket` and `process_fd` if this succeeds. `memory_fd` is
+ * only mapped. */
 int ferry__shm_link_new(struct link **out, int socket, int process_fd, int memory_fd,
                         size_t memory_size, const struct terms *peer);
 

@@ -87,8 +87,8 @@ int ferry_queue_open(ferry_queue **out, ferry_worker *worker)
     return err;
 }
 
-/* Whether a call accepted before `mark` is still to complete. A cancelled one is complete already.
- */
+/* Whether a call accepted before `mark` is still to complete. A cancelled one is
+ * complete already. */
 static bool has_pending_before(const ferry_queue *queue, uint64_t mark)
 {
     const ferry_event *event = queue->oldest;

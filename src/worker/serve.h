@@ -1,5 +1,5 @@
-/* The worker's side: a server has a session for each client, and a runner for each of its queues.
- */
+/* The worker's side: a server has a session for each client, and a runner for each of
+ * its queues. */
 #ifndef FERRY_WORKER_SERVE_H
 #define FERRY_WORKER_SERVE_H
 
