@@ -402,7 +402,7 @@ int ferry__submit_unattended(ferry_queue *queue, const ferry_request *request, f
 static bool has_yet_to_read_wrapped_memory(const struct held_call *held)
 {
     for (unsigned i = 0; held && i < held->range_count; i++)
-        if (!held->ranges[i].buf->region)
+        if (held->ranges[i].buf->flags & BUF_WRAPPED)
             return true;
     return false;
 }

@@ -36,6 +36,30 @@ static int call(callee c, const char *name, ferry_buf *dst, ferry_buf *src, ferr
     return err;
 }
 
+GPU_TEST(a_held_call_that_times_out_never_touches_a_wrapped_pointer)
+{
+    callee c = callee_open(NULL);
+    ferry_event *gate = NULL;
+    ferry_buf *buf = NULL;
+    void *own = NULL;
+
+    assert_cuda(cudaMalloc(&own, MIB));
+    assert_ok(ferry_buf_wrap(&buf, own, MIB, ON_GPU));
+    assert_ok(ferry_event_new(&gate));
+    ferry_ref ref = {.buf = buf, .len = MIB, .access = FERRY_WRITE};
+    ferry_request request = {.bufs = &ref, .nbufs = 1, .after = &gate, .nafter = 1};
+    ferry_queue_info queue;
+
+    assert_ok(ferry_worker_find(c.worker, "clear_on_the_host", &request.fn));
+    assert_error(ferry_call(c.queue, &request, NULL, BRIEFLY), -ETIMEDOUT, "will not run");
+    ferry_queue_describe(c.queue, &queue);
+    assert_int_equal(queue.pending, 0);
+    ferry_event_unref(gate);
+    ferry_buf_unref(buf);
+    assert_cuda(cudaFree(own));
+    callee_close(c);
+}
+
 GPU_TEST(a_call_completes_when_its_stream_does_on_any_kind_of_buffer)
 {
     callee c = callee_open(NULL);
