@@ -118,8 +118,7 @@ static int spin_until(const struct wait *wait, uint32_t mark, int64_t end)
     unsigned pauses = wait->spin->pauses ? wait->spin->pauses : 1;
     do {
         for (unsigned done = 0; done < PAUSES_PER_CLOCK_READ; done += pauses) {
-            for (unsigned i = 0; i < pauses; i++)
-                cpu_relax();
+            cpu_pause(pauses);
             int err = look(wait, mark);
             if (err != -EAGAIN)
                 return err;

@@ -106,6 +106,12 @@ static inline void cpu_relax(void)
 #endif
 }
 
+static inline void cpu_pause(unsigned times)
+{
+    while (times--)
+        cpu_relax();
+}
+
 static inline void count_ref(_Atomic uint32_t *refs)
 {
     atomic_fetch_add_explicit(refs, 1, memory_order_relaxed);

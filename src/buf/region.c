@@ -85,7 +85,7 @@ static int install(struct region **out, const struct region *plan, bool populate
     return 0;
 }
 
-int ferry__region_new(struct region **out, const char *name, size_t size)
+static int new_on_host(struct region **out, const char *name, size_t size)
 {
     int fd;
     int err = ferry__memfd_new(&fd, name, size);
@@ -128,7 +128,7 @@ int ferry__region_new_on(struct region **out, struct device *device, const char 
     struct device_memory *memory;
     int err;
     if (!device_has_memory(device))
-        err = ferry__region_new(out, name, size);
+        err = new_on_host(out, name, size);
     else if (!(err = ferry__memory_new(&memory, device, size)))
         err = install_own(out, memory, size);
     if (!err)

@@ -50,10 +50,8 @@ struct share {
     void (*forget)(struct share *share); /* under LOCK_REGIONS, already unlinked */
 };
 
-/* Allocates a region of zeroes, and gives the caller one pin. */
-int ferry__region_new(struct region **out, const char *name, size_t size);
-
-/* The same on a device, or on the host if that is NULL. */
+/* Allocates a region of zeroes on a device, or on the host if that is NULL, and gives the caller
+ * one pin. */
 int ferry__region_new_on(struct region **out, struct device *device, const char *name, size_t size);
 
 /* Wraps the allocation that holds a range of a device's memory, and gives the caller one pin. */

@@ -342,8 +342,7 @@ static ALWAYS_INLINE void chan_keep_off(struct receiver *rx, bool after_burst,
                                         const struct deadline *deadline)
 {
     if (after_burst && !deadline_polls(deadline) && load_relaxed(&rx->spin.budget))
-        for (int i = 0; i < PAUSES_AFTER_BURST; i++)
-            cpu_relax();
+        cpu_pause(PAUSES_AFTER_BURST);
 }
 
 /* Which of FERRY_READABLE and FERRY_WRITABLE hold. */

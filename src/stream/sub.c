@@ -235,11 +235,11 @@ static ALWAYS_INLINE int take_frame(ferry_sub *sub, ferry_frame **out, const str
     if (++sub->in_a_row >= BURST)
         ferry__chan_look_ahead(sub->chan, &arrival);
     if (likely(arrival.count))
-        __builtin_prefetch(arrival.views[0].data);
+        __builtin_prefetch(frame_view(&arrival)->data);
     if (unlikely(!ferry__frame_decode(sub->spare, sub->chan, &arrival)))
         return ferry__chan_offence(sub->chan, "it sent a frame that makes no sense");
     ferry__chan_finish(sub->chan, &arrival);
-    sub->last_data[sub->received % 2] = arrival.views[0].data;
+    sub->last_data[sub->received % 2] = frame_view(&arrival)->data;
     sub->last_message = arrival.data;
     sub->last_message_len = arrival.len;
     if (unlikely(sub->spare->slate)) {
@@ -265,8 +265,8 @@ static ALWAYS_INLINE int receive(ferry_sub *sub, ferry_frame **out, const struct
             continue;
         if (err != -EAGAIN)
             return err;
-        for (unsigned i = 0; sub->chan && i < sub->chan->rx.spin.pauses; i++)
-            cpu_relax();
+        if (sub->chan)
+            cpu_pause(sub->chan->rx.spin.pauses);
         err = deadline_polls(&deadline) ? -ETIMEDOUT : ferry__subs_await(&sub, 1, &deadline);
         if (err)
             return err == -ETIMEDOUT ? fail_no_frame() : err;

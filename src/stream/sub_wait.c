@@ -6,10 +6,6 @@
 #include <poll.h>
 #include <stdlib.h>
 
-/* How often a subscriber without a publisher looks for one. */
-#define FIRST_RETRY (200 * MICROSECOND)
-#define SLOWEST_RETRY (20 * MILLISECOND)
-
 struct group {
     ferry_sub *const *subs;
     size_t count;
@@ -55,8 +51,7 @@ static int arm(ferry_sub *sub)
     if (sub->unfinished)
         return ferry__alarm_reset(&sub->alarm, FIRST_RETRY);
     if (!sub->chan)
-        sub->retry_delay =
-            (int64_t)min_u64(max_u64(2 * sub->retry_delay, FIRST_RETRY), SLOWEST_RETRY);
+        sub->retry_delay = next_retry(sub->retry_delay);
     int err = ferry__alarm_reset(&sub->alarm, sub->retry_delay);
     if (!err && sub->chan)
         err = ferry_chan_arm(sub->chan, FERRY_READABLE);

@@ -11,9 +11,6 @@
 #define ANSWER_TIME SECOND
 #define PROMPT_ANSWER_TIME (10 * MILLISECOND) /* when the attempt can be taken up again */
 
-#define FIRST_RETRY (200 * MICROSECOND)
-#define SLOWEST_RETRY (20 * MILLISECOND)
-
 static int explain_refusal(const struct hello *answer, const struct terms *terms)
 {
     switch (answer->refusal) {
@@ -185,7 +182,7 @@ int ferry__shm_connect(struct link **out, const char *address, const struct dial
     int err = ferry__place_find(&place, address);
     if (err)
         return err;
-    for (int64_t pause = FIRST_RETRY;; pause = (int64_t)min_u64(2 * pause, SLOWEST_RETRY)) {
+    for (int64_t pause = FIRST_RETRY;; pause = next_retry(pause)) {
         err = try_to_connect(out, &place, plan, deadline);
         if (!err)
             return 0;

@@ -66,6 +66,16 @@ struct port_plan {
     void *owner;
 };
 
+/* How often to look for a listener that is not there yet. */
+#define FIRST_RETRY (200 * MICROSECOND)
+#define SLOWEST_RETRY (20 * MILLISECOND)
+
+/* The pause that follows `last`, which is 0 before the first. */
+static inline int64_t next_retry(int64_t last)
+{
+    return last ? (int64_t)min_u64(2 * last, SLOWEST_RETRY) : FIRST_RETRY;
+}
+
 /* A connection whose answer has not come yet. */
 struct attempt {
     int socket, memory_fd;
